@@ -1,0 +1,1 @@
+"""`explain`, its result, and the ways to show it."""

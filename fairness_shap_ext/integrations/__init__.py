@@ -1,0 +1,1 @@
+"""The faces shown to host libraries."""
