@@ -69,7 +69,7 @@ def load_compas(
             f"has no column {', '.join(absent)} in its first line, which starts {first_line!r}"
         )
     # Before filtering, or a line that was cut short would vanish as one with no arrest date.
-    table.categories(_LABEL, ["0", "1"])
+    table.require(_LABEL, table.integers(_LABEL) <= 1, "0 or 1")
     table = table.rows(table.categories("race", _RACES).isin(_COMPARED_RACES))
     table = table.rows(table.cells[_DELAY].ne(""))
     table = table.rows(table.integers(_DELAY, signed=True).abs() <= 30)

@@ -32,11 +32,13 @@ class Table:
         except UnicodeDecodeError as error:
             raise table.error("is not UTF-8 text") from error
         except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-            raise table.error(f"does not split into columns ({str(error).strip()})") from error
+            detail = str(error).strip()
+            raise table.error(f"does not split into columns at commas ({detail})") from error
         # pandas turns surplus leading fields into an index, which shifts every column.
         if not isinstance(cells.index, pd.RangeIndex):
             found, expected = cells.index.nlevels + cells.shape[1], cells.shape[1]
-            raise table.error(f"has rows of {found} fields where {expected} were expected")
+            cause = f"{expected} were expected" if names else f"its first line names {expected}"
+            raise table.error(f"has rows of {found} fields where {cause}")
         cells.index += 1 if names else 2
         cells.columns = [name.strip().lower() for name in cells.columns]
         cells = cells.loc[:, ~cells.columns.duplicated()].apply(lambda cell: cell.str.strip())
