@@ -1,0 +1,128 @@
+"""XGBoost's `XGBClassifier` and `Booster`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairness_shap_adapters.xgboost_trees import read_categories, read_trees
+from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
+
+_LOGISTIC = ("binary:logistic", "reg:logistic", "multi:softprob")
+_MARGINS_ONLY = ("binary:logitraw", "multi:softmax")
+
+
+@hookimpl
+def adapt_model(model: Any) -> Model | None:
+    if is_instance(model, "xgboost", "XGBClassifier"):
+        if not model.__sklearn_is_fitted__():
+            raise ValueError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
+        return _adapt(model.get_booster(), model)
+    if is_instance(model, "xgboost", "Booster"):
+        return _adapt(model, None)
+    return None
+
+
+def _adapt(booster: Any, classifier: Any) -> Model:
+    import xgboost
+
+    try:
+        learner = json.loads(booster.save_config())["learner"]
+    except xgboost.core.XGBoostError:
+        raise ValueError("The Booster is not fitted. Train or load it first.") from None
+    objective = learner["objective"]["name"]
+    if objective not in (*_LOGISTIC, *_MARGINS_ONLY, "binary:hinge"):
+        raise TypeError(
+            f"The XGBoost model has the objective {objective!r}, which is not a classifier's. "
+            "Pass a function of rows, and declare its output with adapt(function, returns=...)."
+        )
+    if int(learner["learner_model_param"]["num_target"]) > 1:
+        raise ValueError(
+            "The XGBoost model predicts several targets; expected one. "
+            "Pass a function that returns the probabilities of one target."
+        )
+    missing = np.nan if classifier is None or classifier.missing is None else classifier.missing
+    columns = _Columns(booster.feature_names, read_categories(booster), missing)
+    is_linear = learner["gradient_booster"]["name"] == "gblinear"
+
+    def predict(rows: Any, margin: bool) -> Any:
+        rows = columns.prepare(rows)
+        if classifier is not None:
+            return classifier.predict(rows, output_margin=True) if margin else classifier.predict_proba(rows)
+        if is_linear:
+            matrix = xgboost.DMatrix(rows, feature_names=booster.feature_names)
+            return booster.predict(matrix, output_margin=margin)
+        return booster.inplace_predict(rows, predict_type="margin" if margin else "value")
+
+    margin = partial(predict, margin=True)
+    if objective in _LOGISTIC:
+        probability = partial(predict, margin=False)
+    elif objective in _MARGINS_ONLY:
+        probability = adapt(margin, returns="logits").probability
+    else:
+        probability = None
+    # A classifier stops at its best round; a Booster's own predict uses every round.
+    best = booster.attr("best_iteration") if classifier is not None else None
+    rounds = booster.num_boosted_rounds() if best is None else int(best) + 1
+    # Without a link, XGBClassifier cuts the raw margin at 0.5.
+    decides = classifier is not None and objective == "binary:logitraw"
+    return Model(
+        probability=probability,
+        margin=margin,
+        decision=(lambda rows: classifier.predict(columns.prepare(rows))) if decides else None,
+        classes=None if classifier is None else classifier.classes_.tolist(),
+        feature_names=booster.feature_names,
+        n_features=booster.num_features(),
+        trees=None if is_linear else partial(read_trees, booster, learner, rounds, columns.encode),
+    )
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """How the booster reads its input."""
+
+    names: Sequence[str] | None
+    categories: dict[int, list[Any]]  # as they were in training, by column
+    missing: float
+
+    def prepare(self, rows: Any) -> Any:
+        """Give a frame the training names and category lists, which XGBoost may insist on."""
+        if isinstance(rows, np.ndarray):
+            return rows
+        if not isinstance(rows, pd.DataFrame):
+            frame = nw.from_native(rows, eager_only=True)
+            if all(dtype.is_numeric() for dtype in frame.schema.values()):
+                return frame.to_numpy()
+            rows = frame.to_pandas()
+        rows = rows.set_axis(self.names or rows.columns, axis=1)
+        for position, trained in self.categories.items():
+            column = rows.iloc[:, position].astype("category")
+            if list(column.cat.categories) != trained and column.dropna().isin(trained).all():
+                column = column.cat.set_categories(trained)
+            rows.isetitem(position, column)
+        return rows
+
+    def encode(self, rows: Any) -> NDArray[np.float32]:
+        rows = self.prepare(rows)
+        if isinstance(rows, pd.DataFrame):
+            for position, dtype in enumerate(rows.dtypes):
+                if isinstance(dtype, pd.CategoricalDtype):
+                    rows.isetitem(position, self._codes(position, rows.iloc[:, position]))
+            rows = rows.to_numpy(np.float32, na_value=np.nan)
+        encoded = np.asarray(rows, np.float32)
+        if np.isnan(self.missing):
+            return encoded
+        return np.where(encoded == np.float32(self.missing), np.float32("nan"), encoded)
+
+    def _codes(self, position: int, column: Any) -> NDArray[np.float32]:
+        trained = self.categories.get(position, column.cat.categories)
+        codes = pd.Index(trained).get_indexer(column.cat.categories)
+        by_code = np.append(np.where(codes < 0, len(trained), codes), np.nan).astype(np.float32)
+        encoded: NDArray[np.float32] = by_code[column.cat.codes]
+        return encoded

@@ -1,0 +1,120 @@
+"""`explain`: from a model and its rows to the Shapley values of a fairness game."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairness_shap_ext.conversions.from_fairlearn import as_game
+from fairness_shap_ext.explanation.assembly import explain_games, read_budget
+from fairness_shap_ext.explanation.result import FairnessExplanation
+from fairness_shap_ext.explanation.subject import read_subject
+from fairness_shap_ext.games import weigh
+from fairness_shap_ext.inputs.messages import require_choice
+from fairness_shap_ext.inputs.players import FeatureGroups, read_players
+from fairness_shap_ext.models.scoring import Output
+from fairness_shap_ext.shapley.choice import Method
+
+
+def explain(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    sensitive_features: Any = None,
+    game: Any = "demographic_parity",
+    control_features: Any = None,
+    output: Output | None = None,
+    threshold: float | None = None,
+    background: Any = None,
+    reference: Any = None,
+    positive_label: Any = None,
+    sample_weight: Any = None,
+    feature_groups: FeatureGroups = None,
+    feature_names: Sequence[str] | None = None,
+    method: Method = "auto",
+    tolerance: float = 5e-4,
+    max_evals: int | None = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> FairnessExplanation:
+    """Split the gap between groups among the model's features.
+
+    The values are the Shapley values of ``v(S) = sum_i W_i E[f(x_i on S, x' elsewhere)]``, where
+    the game sets the weights W and x' is a background row. They sum to the gap.
+
+    Parameters
+    ----------
+    model : object or callable
+        A fitted classifier, or a function from rows (in the type of `X`) to probabilities.
+        `adapt` declares any other output.
+    X : array, or pandas or Polars frame
+        The rows to explain. Columns that the model was not fitted on are not players.
+    y : array-like, optional
+        True labels, for the games that need them.
+    sensitive_features : name, list of names, array, Series or frame
+        Each row's group. Several columns mean their intersections. Rows with a missing value
+        join no contrast.
+    game : str, Game or fairlearn Moment
+        ``"demographic_parity"``, ``"equalized_odds"``, ``"equal_opportunity"``,
+        ``"conditional_demographic_parity"`` or ``"accuracy"``.
+    control_features : as `sensitive_features`, optional
+        Legitimate factors; groups are compared within each of their strata.
+    output : {"probability", "decision", "margin"}, optional
+        The scale. Default: probability; for a model with none, its decisions, or else its margin.
+    threshold : float, optional
+        Decide for the second class where its probability is above this, whatever
+        `positive_label` is. Implies ``output="decision"``.
+    background : array or frame, optional
+        The rows that absent features come from; default `X`. Every row counts.
+    reference : optional
+        The group that the others are compared with. Default: first less second of two groups,
+        and each against the rest of more.
+    positive_label : optional
+        The class whose rate is compared; default the last.
+    sample_weight : array-like, optional
+        Weights the rows, and the background when that is `X`.
+    feature_groups : dict or "auto", optional
+        ``{player: [names or positions]}``; other columns play alone. ``"auto"`` finds one-hot
+        blocks.
+    feature_names : sequence of str, optional
+        Names for the columns of an array.
+    method : {"auto", "exact", "sampling"}
+        ``"auto"`` takes the cheapest engine that meets the tolerance.
+    tolerance : float
+        Sample until every standard error is at most this.
+    max_evals : int, optional
+        The most rows and hybrid rows to score; default 50 million beyond the rows themselves.
+    random_state : int or None
+        The same seed gives the same values, on any number of threads.
+    n_jobs : int, optional
+        Threads for the tree paths; default all cores. Negative numbers count as in joblib.
+    progress : bool
+        Show a bar on work that takes over two seconds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hours": [20, 30, 40, 50], "age": [30, 50, 50, 30], "sex": [*"FFMM"]})
+    >>> e = explain(lambda rows: (rows.hours + rows.age) / 100, X, sensitive_features="sex")
+    >>> e.contrasts, e.total.round(3), e.values.round(3)
+    (['F - M'], array([-0.2]), array([[-0.2,  0. ,  0. ]]))
+    """
+    chosen = as_game(game)
+    require_choice("method", method, ("auto", "exact", "sampling"))
+    subject = read_subject(
+        model,
+        X,
+        y,
+        sensitive_features=sensitive_features,
+        control_features=control_features,
+        sample_weight=sample_weight,
+        output=output,
+        threshold=threshold,
+        background=background,
+        positive_label=positive_label,
+        feature_names=feature_names,
+    )
+    budget = read_budget(subject, tolerance, max_evals, random_state, n_jobs, progress)
+    players = read_players(feature_groups, subject.table, subject.features)
+    weights = weigh(chosen, subject.people, subject.classes, reference)
+    return explain_games(subject, chosen, weights, players, method, budget)

@@ -1,0 +1,1 @@
+"""Frames, labels, groups and options: checked once, at the boundary."""

@@ -1,0 +1,55 @@
+"""Name a model's classes, and match the labels to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.people import Levels, find
+from fairness_shap_ext.inputs.table import Indices
+
+
+@dataclass(frozen=True)
+class Classes:
+    values: list[Any]  # in the order of the model's output columns
+    of_row: Indices | None  # (rows,) each label's position in `values`
+    positive: int
+    positive_is_a_guess: bool  # text labels have no natural order
+
+    def require_positive(self, purpose: str) -> int:
+        """The positive class, where choosing the wrong one would change more than a sign."""
+        if self.positive_is_a_guess:
+            raise ValueError(
+                f"{purpose} depends on which label is favourable, and the labels are text: "
+                f"{listing(self.values)}. Name it with positive_label."
+            )
+        return self.positive
+
+
+def read_classes(
+    known: Sequence[Any] | None, n_classes: int, labels: Levels | None, positive_label: Any
+) -> Classes:
+    """Take the classes from the model where it has them, and otherwise from the labels."""
+    values = list(known) if known is not None else _infer(n_classes, labels)
+    of_row = None
+    if labels is not None:
+        positions = [find(v, values, "y's label", "model's classes") for v in labels.values]
+        of_row = np.array(positions, np.intp)[labels.codes]
+    if positive_label is None:
+        return Classes(values, of_row, n_classes - 1, isinstance(values[-1], str))
+    kind = "model's classes (name a function's with y, or with adapt(model, classes=...))"
+    return Classes(values, of_row, find(positive_label, values, "positive_label", kind), False)
+
+
+def _infer(n_classes: int, labels: Levels | None) -> list[Any]:
+    if labels is not None and len(labels.values) == n_classes:
+        return labels.values
+    if labels is None or set(labels.values) <= set(range(n_classes)):
+        return list(range(n_classes))
+    raise ValueError(
+        f"y has {len(labels.values):,} distinct labels ({listing(labels.values)}) but the model "
+        f"scores {n_classes} classes. Name the classes in the order of its outputs with "
+        "adapt(model, classes=[...])."
+    )

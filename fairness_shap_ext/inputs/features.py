@@ -1,0 +1,105 @@
+"""Match X and the background to the columns that the model reads."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.table import Table, as_table
+
+
+@dataclass(frozen=True)
+class Features:
+    """The rows that hybrids are made of, with the model's columns in the model's order."""
+
+    pool: Table  # the rows of X, then those of the background unless that is X
+    n_rows: int  # of X
+    columns: list[int]  # where each column of the pool stands in X
+
+    @property
+    def background_is_x(self) -> bool:
+        return self.pool.n_rows == self.n_rows
+
+
+def read_features(
+    table: Table,
+    background: Any,
+    model_names: Sequence[Hashable] | None,
+    model_width: int | None,
+    described: Sequence[Collection[int]] = (),
+) -> Features:
+    """Select the model's columns; `described` lists sets of columns that it may not read."""
+    columns = _model_columns(table, model_names, model_width, described)
+    pool = _select(table, columns)
+    if background is not None and background is not table.native:
+        other = as_table(background, "background")
+        stacked = pool.stack(_select(other, _background_columns(other, table, columns)))
+        if not _halves_agree(stacked, pool.n_rows):
+            pool = stacked
+    return Features(pool, table.n_rows, columns)
+
+
+def _select(table: Table, columns: list[int]) -> Table:
+    return table if columns == list(range(table.n_columns)) else table.select(columns)
+
+
+def _model_columns(
+    table: Table,
+    names: Sequence[Hashable] | None,
+    width: int | None,
+    described: Sequence[Collection[int]],
+) -> list[int]:
+    if names is not None and table.names is not None:
+        found = _by_name([str(name) for name in names], table)
+        if None not in found:
+            return [position for position in found if position is not None]
+        if table.names != list(range(table.n_columns)):  # pandas' default labels name nothing
+            absent = [name for name, position in zip(names, found, strict=True) if position is None]
+            raise ValueError(
+                f"X lacks the model's columns {listing(absent)}. It has {listing(table.names)}. "
+                "Pass the columns that the model was fitted on."
+            )
+    for dropped in ((), *described):
+        if width is None or table.n_columns - len(dropped) == width:
+            return [position for position in range(table.n_columns) if position not in dropped]
+    raise ValueError(
+        f"X has {table.n_columns:,} columns but the model was fitted on {width:,}. "
+        "Pass those columns, in the same order."
+    )
+
+
+def _by_name(names: Sequence[str], table: Table) -> list[int | None]:
+    positions = {label: position for position, label in enumerate(table.labels)}
+    return [positions.get(name) for name in names]
+
+
+def _background_columns(background: Table, table: Table, columns: list[int]) -> list[int]:
+    if background.names is not None and table.names is not None:
+        labels = table.labels
+        names = [labels[position] for position in columns]
+        found = _by_name(names, background)
+        if None in found:
+            absent = [name for name, position in zip(names, found, strict=True) if position is None]
+            raise ValueError(
+                f"background lacks the columns {listing(absent)}. It has "
+                f"{listing(background.names)}. Pass rows with the same columns as X."
+            )
+        return [position for position in found if position is not None]
+    if background.n_columns == table.n_columns:
+        return columns
+    if background.n_columns == len(columns):
+        return list(range(len(columns)))
+    raise ValueError(
+        f"background has {background.n_columns:,} columns but X has {table.n_columns:,}. "
+        "Pass rows with the same columns as X."
+    )
+
+
+def _halves_agree(stacked: Table, n_rows: int) -> bool:
+    """A copy of X is X, so that sample weights apply to it too."""
+    return stacked.n_rows == 2 * n_rows and all(
+        np.array_equal(*np.split(stacked.keys(position), 2))
+        for position in range(stacked.n_columns)
+    )

@@ -1,0 +1,31 @@
+"""Wording that error messages share."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+_LISTED = 20
+
+
+def listing(items: Iterable[Any]) -> str:
+    """Quote the first few items, and count the rest."""
+    quoted = [repr(item) for item in items]
+    rest = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
+    return ", ".join(quoted[:_LISTED]) + rest
+
+
+def require_choice(argument: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{argument}={value!r} is not known. Choose from {listing(choices)}.")
+
+
+def require_number(
+    argument: str, value: Any, low: float, high: float = float("inf"), *, whole: bool = False
+) -> None:
+    """Refuse anything but a number from `low` to `high`, both included."""
+    expected = "a whole number" if whole else "a number"
+    expected += f" of at least {low:g}" if high == float("inf") else f" from {low:g} to {high:g}"
+    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
+        raise TypeError(f"{argument}={value!r} is a {type(value).__name__}. Pass {expected}.")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{argument}={value!r} is out of range. Pass {expected}.")

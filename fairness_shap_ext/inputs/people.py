@@ -1,0 +1,234 @@
+"""What is known of each row besides its features: group, controls, label and weight."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.table import Indices, Table, as_table
+
+MAX_NUMERIC_LEVELS = 50
+MAX_LEVELS = 1_000
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A categorical value for each row: a group, a control stratum or a label."""
+
+    codes: Indices  # (rows,) positions in `values`; -1 where unknown
+    values: list[Any]  # sorted; tuples where several columns intersect
+    title: str = ""  # the column names, where they had any
+    columns: tuple[int, ...] = ()  # the columns of X that were named
+
+    @property
+    def names(self) -> list[str]:
+        plain = [str(value) for value in self.values]
+        return plain if len(set(plain)) == len(plain) else [repr(value) for value in self.values]
+
+    def among(self, rows: NDArray[np.bool_]) -> "Levels":
+        """The same levels with every other row unknown, less those that are then empty."""
+        present = np.unique(self.codes[rows & (self.codes >= 0)])
+        recode = np.full(len(self.values) + 1, -1)
+        recode[present] = np.arange(len(present))
+        codes = np.where(rows, recode[self.codes], -1)
+        return Levels(codes, [self.values[code] for code in present], self.title, self.columns)
+
+
+@dataclass(frozen=True)
+class People:
+    """The checked arguments that describe the rows of X."""
+
+    n_rows: int
+    groups: Levels | None
+    controls: Levels | None
+    labels: Levels | None
+    weights: NDArray[np.float64] | None  # None where all rows count alike
+
+    @property
+    def described(self) -> list[set[int]]:
+        """Ever larger sets of the columns of X that were named as labels, groups and controls."""
+        parts = (self.labels, self.groups, self.controls)
+        return list(accumulate((set(part.columns) for part in parts if part), set.union))
+
+
+def read_people(
+    table: Table,
+    y: Any = None,
+    sensitive_features: Any = None,
+    control_features: Any = None,
+    sample_weight: Any = None,
+) -> People:
+    weights = None if sample_weight is None else _read_weights(sample_weight, table)
+
+    def levels(given: Any, argument: str) -> Levels | None:
+        if given is None:
+            return None
+        found = read_levels(given, table, argument)
+        # A row of weight 0 is a row repeated no times: it cannot bring a group into being.
+        return found if weights is None or weights.all() else found.among(weights > 0)
+
+    return People(
+        table.n_rows,
+        levels(sensitive_features, "sensitive_features"),
+        levels(control_features, "control_features"),
+        None if y is None else _read_labels(y, table),
+        weights,
+    )
+
+
+def read_levels(given: Any, table: Table, argument: str) -> Levels:
+    """Read one column or several; several mean their intersections."""
+    columns, names, positions = _columns(given, table, argument)
+    parts = [_factorize(column) for column in columns]
+    for part, name in zip(parts, names or [argument] * len(parts), strict=True):
+        if len(part.values) > MAX_NUMERIC_LEVELS and isinstance(part.values[0], Real):
+            raise ValueError(
+                f"{argument} is continuous: {name!r} has {len(part.values):,} distinct numbers, "
+                f"and at most {MAX_NUMERIC_LEVELS} are taken as categories. "
+                "Bin it first, for example with pandas.cut."
+            )
+    levels = parts[0] if len(parts) == 1 else _intersect(parts)
+    if len(levels.values) > MAX_LEVELS:
+        raise ValueError(
+            f"{argument} has {len(levels.values):,} distinct values; the limit is "
+            f"{MAX_LEVELS:,}. Merge the rare ones, or pass fewer columns."
+        )
+    title = names[0] if len(names) == 1 else f"({', '.join(names)})" if names else ""
+    return Levels(levels.codes, levels.values, title, positions)
+
+
+def find(value: Any, among: Sequence[Any], argument: str, kind: str) -> int:
+    """The position of `value`, matched by equality."""
+    wanted = tuple(value) if isinstance(value, list) else value
+    positions = {candidate: position for position, candidate in enumerate(among)}
+    if isinstance(wanted, Hashable) and wanted in positions:
+        return positions[wanted]
+    raise ValueError(f"{argument} {value!r} is not one of the {kind}: {listing(among)}.")
+
+
+def _read_labels(y: Any, table: Table) -> Levels:
+    column, positions = _one_column(y, table, "y")
+    labels = _factorize(column)
+    if missing := int((labels.codes < 0).sum()):
+        raise ValueError(f"y has {missing:,} missing labels. Drop those rows, or fill them in.")
+    return Levels(labels.codes, labels.values, "y", positions)
+
+
+def _read_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
+    column, _ = _one_column(sample_weight, table, "sample_weight")
+    try:
+        weights: NDArray[np.float64] = pd.Series(column).to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"sample_weight is not numeric ({error}). Pass numbers.") from error
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight has {len(bad):,} negative, missing or infinite values, the first "
+            f"being {weights[bad[0]]} at row {bad[0]:,}. Pass finite weights of 0 or more."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is 0 for every row. Give some row a positive weight.")
+    return None if (weights == weights[0]).all() else weights
+
+
+def _one_column(given: Any, table: Table, argument: str) -> tuple[Any, tuple[int, ...]]:
+    columns, _, positions = _columns(given, table, argument, may_list_names=False)
+    if len(columns) != 1:
+        raise ValueError(f"{argument} has {len(columns)} columns. Pass one value for each row.")
+    return columns[0], positions
+
+
+def _columns(
+    given: Any, table: Table, argument: str, *, may_list_names: bool = True
+) -> tuple[list[Any], list[str], tuple[int, ...]]:
+    """The columns in `given`, their names if any, and their positions if they are X's own."""
+    if isinstance(given, str | int | np.integer):
+        named = [given]
+    else:
+        named = list(given) if may_list_names and _lists_columns(given, table) else []
+    if named:
+        positions = tuple(table.position(name, argument) for name in named)
+        labels = table.labels
+        return [table.column(j) for j in positions], [labels[j] for j in positions], positions
+
+    _require_same_order(given, table, argument)
+    series = nw.from_native(given, series_only=True, pass_through=True) if _is_1d(given) else None
+    if isinstance(given, pd.Series | pd.Index | pd.Categorical):
+        frame = pd.DataFrame(given) if not isinstance(given, pd.Index) else given.to_frame()
+    elif isinstance(series, nw.Series):
+        frame = pd.DataFrame({series.name or 0: series.to_numpy()})
+    elif isinstance(given, list | tuple | range | dict):
+        frame = pd.DataFrame(given)
+    elif _is_1d(given):
+        frame = pd.DataFrame(np.asarray(given))
+    else:
+        frame = given
+    if hasattr(frame, "__len__") and len(frame) != table.n_rows:
+        raise ValueError(
+            f"{argument} has {len(frame):,} rows but X has {table.n_rows:,}. "
+            "Pass one value for each row of X."
+        )
+    own = as_table(frame, argument)
+    names = [name for name in own.names or [] if isinstance(name, str)]
+    columns = [own.column(j) for j in range(own.n_columns)]
+    return columns, names if len(names) == len(columns) else [], ()
+
+
+def _is_1d(given: Any) -> bool:
+    return len(getattr(given, "shape", ())) == 1
+
+
+def _lists_columns(given: Any, table: Table) -> bool:
+    """Whether a list names columns of X, and does not give a value for each row."""
+    if not isinstance(given, list | tuple) or len(given) > table.n_columns:
+        return False
+    if not all(isinstance(item, str | int | np.integer) for item in given):
+        return False
+    if len(given) != table.n_rows:
+        return True
+    return len(set(given)) == len(given) and all(item in table.labels for item in given)
+
+
+def _require_same_order(given: Any, table: Table, argument: str) -> None:
+    if isinstance(given, pd.Series | pd.DataFrame) and isinstance(table.native, pd.DataFrame):
+        ours, theirs = table.native.index, given.index
+        comparable = len(ours) == len(theirs) and ours.nlevels == theirs.nlevels
+        shuffled = comparable and not ours.equals(theirs) and theirs.isin(ours).all()
+        if shuffled and ours.isin(theirs).all():
+            raise ValueError(
+                f"{argument} has the index labels of X in another order, so its rows would be "
+                f"mismatched. Pass {argument}.loc[X.index], or {argument}.to_numpy() to match "
+                "by position."
+            )
+
+
+def _factorize(column: Any) -> Levels:
+    codes, uniques = pd.factorize(column)
+    values = [value.item() if isinstance(value, np.generic) else value for value in list(uniques)]
+    if all(isinstance(value, float) and value.is_integer() for value in values):
+        values = [int(value) for value in values]  # a missing value turns whole numbers to floats
+    try:
+        order = sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        order = sorted(range(len(values)), key=lambda position: repr(values[position]))
+    rank = np.append(np.argsort(order), -1).astype(np.intp)
+    return Levels(rank[codes], [values[position] for position in order])
+
+
+def _intersect(parts: list[Levels]) -> Levels:
+    known = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
+    joint = np.zeros(len(known), np.intp)
+    for part in parts:
+        joint = pd.factorize(joint * len(part.values) + part.codes[known], sort=True)[0]
+    example = np.empty(joint.max(initial=-1) + 1, np.intp)
+    example[joint] = known
+    codes = np.full(len(parts[0].codes), -1)
+    codes[known] = joint
+    return Levels(codes, [tuple(part.values[part.codes[row]] for part in parts) for row in example])

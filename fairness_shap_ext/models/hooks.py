@@ -1,0 +1,33 @@
+"""The hooks that plugins implement."""
+
+import pluggy
+
+from fairness_shap_ext.models.model import Model
+
+PROJECT = "fairness_shap_ext"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@_hookspec(firstresult=True)
+def adapt_model(model: object) -> Model | None:
+    """Describe `model`, or return None if it belongs to another framework.
+
+    The first answer wins, so a generic adapter marks itself ``trylast``. Recognise the model
+    with `is_instance`, and import its framework only afterwards.
+    """
+
+
+def is_instance(model: object, package: str, class_name: str) -> bool:
+    """Whether `model` descends from a class of that name and package, without importing it.
+
+    Examples
+    --------
+    >>> from collections import Counter
+    >>> is_instance(Counter(), "builtins", "dict"), is_instance(Counter(), "xgboost", "Booster")
+    (True, False)
+    """
+    return any(
+        kind.__name__ == class_name and kind.__module__.partition(".")[0] == package
+        for kind in type(model).__mro__
+    )

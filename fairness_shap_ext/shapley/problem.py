@@ -1,0 +1,85 @@
+"""What every engine is given, and what it returns."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fairness_shap_ext.inputs.players import Players
+from fairness_shap_ext.inputs.table import Indices
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One game for each cell and score: ``v(S) = E[f(x on S, x' elsewhere)]``.
+
+    x is drawn from the cell and x' from the background. Rows are positions in the pool.
+    """
+
+    cells: sparse.csr_array  # (cells, rows of X); each row of it sums to 1
+    cell_mass: Floats  # (cells,) on the scale of `background_weights` where that is X
+    background: Indices
+    background_weights: Floats
+    players: Players
+    contrasts: sparse.csr_array  # (contrasts, cells * scores): where the tolerance applies
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.cells.shape[0])
+
+    @property
+    def n_scores(self) -> int:
+        return int(self.contrasts.shape[1]) // self.n_cells
+
+    @property
+    def background_is_x(self) -> bool:
+        return bool(self.background[0] < self.cells.shape[1])
+
+    def cell(self, position: int) -> tuple[Indices, Floats]:
+        """A cell's rows, and their weights."""
+        span = slice(*self.cells.indptr[position : position + 2])
+        return self.cells.indices[span].astype(np.intp), self.cells.data[span]
+
+    def combine(self, replicates: Floats) -> Floats:
+        """From (replicates, cells, scores, players) to (replicates, contrasts, players)."""
+        flat = replicates.reshape(len(replicates), -1, replicates.shape[-1])
+        return np.stack([self.contrasts @ replicate for replicate in flat])
+
+
+@dataclass(frozen=True)
+class Budget:
+    tolerance: float
+    max_evals: int
+    random_state: int | None
+    n_threads: int
+    progress: bool
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Each replicate sums over players to ``cell_means - background_mean``."""
+
+    replicates: Floats  # (replicates, cells, scores, players); a single one where exact
+    cell_means: Floats  # (cells, scores)
+    background_mean: Floats  # (scores,)
+    method: str
+    n_evals: int
+    converged: bool = True
+
+
+def standard_error(replicates: Floats) -> Floats:
+    """The standard error of the mean over the first axis; 0 for a single, exact replicate."""
+    if len(replicates) == 1:
+        return np.zeros(replicates.shape[1:])
+    error: Floats = replicates.std(axis=0, ddof=1) / np.sqrt(len(replicates))
+    return error
+
+
+def shapley_weights(n_players: int) -> Floats:
+    """``|S|! (n - |S| - 1)! / n!`` for each size of S. A last 0 serves sizes n and -1."""
+    sizes = range(n_players)
+    return np.array([*(1 / (n_players * comb(n_players - 1, size)) for size in sizes), 0.0])

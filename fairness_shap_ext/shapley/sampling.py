@@ -1,0 +1,171 @@
+"""Shapley values of any model, by randomised quasi-Monte Carlo walks.
+
+One draw is a quantile of rows, a quantile of background rows and an order of players. Rows are
+sorted by score and every cell uses the same draws, so most noise cancels in a contrast. Draws
+follow one low-discrepancy sequence; each replicate shifts it at random, which makes replicates
+independent and unbiased, and their spread an honest standard error.
+"""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from math import ceil
+
+import numpy as np
+
+from fairness_shap_ext.inputs.table import Indices
+from fairness_shap_ext.shapley.blackbox import BlackBox, Scores
+from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, standard_error
+from fairness_shap_ext.shapley.runtime import Progress, in_order
+from fairness_shap_ext.shapley.walks import credit, plan
+
+REPLICATES = 32
+_FIRST_DRAWS = 64  # for each replicate; fewer could miss a rare effect as large as the tolerance
+_ROUNDING = 1e-12
+
+
+def sample(problem: Problem, model: BlackBox, budget: Budget) -> Solution:
+    """Draw until every contrast's standard errors meet the tolerance, or the budget is spent."""
+    n_evals = model.pool.n_rows
+    draw_cost = max(REPLICATES * problem.n_cells * 2 * (len(problem.players) - 1), 1)  # at most
+    if n_evals + draw_cost > budget.max_evals:
+        raise ValueError(
+            f"max_evals={budget.max_evals:,} is too few: scoring each row once and taking the "
+            f"smallest sample can need {n_evals + draw_cost:,}. Raise max_evals."
+        )
+    scores = model.score_pool()
+    ends = np.array(model.scorer.finish(scores), order="C")
+    cell_means = problem.cells @ ends[: problem.cells.shape[1]]
+    background_mean = np.average(ends[problem.background], 0, problem.background_weights)
+    walker = _Walker.start(problem, model, scores, ends, budget.random_state)
+
+    sums = np.zeros((REPLICATES, *cell_means.shape, len(problem.players)))
+    drawn, wanted, excess = 0, _FIRST_DRAWS, np.inf
+    with Progress(budget.progress, wanted) as progress:
+        while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
+            n_evals += walker.add_draws(drawn, more, sums, progress)
+            drawn += more
+            replicates = _meet_totals(sums / drawn, cell_means - background_mean)
+            excess = standard_error(problem.combine(replicates)).max() / budget.tolerance
+            if excess <= 1 and drawn >= _FIRST_DRAWS:
+                if not _unexplained(sums, cell_means - background_mean).any():
+                    break
+                excess = 2.0
+            # Errors fall a little faster than 1 / sqrt(draws), so approach the estimate in steps.
+            wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 8)), _FIRST_DRAWS)
+            progress.total = min(drawn * excess**2, drawn * budget.max_evals / n_evals)
+    converged = bool(excess <= 1 and drawn >= _FIRST_DRAWS)
+    method = model.sampler + model.note
+    return Solution(replicates, cell_means, background_mean, method, n_evals, converged)
+
+
+def _meet_totals(replicates: Floats, totals: Floats) -> Floats:
+    """Use the known totals as a control variate, so that every replicate obeys the sum rule.
+
+    Each player takes a share of the miss in proportion to its variance, and so a player that
+    never moved the output stays at 0.
+    """
+    shares = replicates.var(axis=0) + _ROUNDING * (replicates**2).mean(axis=0)
+    shares[_unexplained(replicates, totals)] = 1
+    shares /= np.maximum(shares.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+    met: Floats = replicates + shares * (totals - replicates.sum(axis=-1))[..., None]
+    return met
+
+
+def _unexplained(sums: Floats, totals: Floats) -> np.ndarray:
+    """Cells that differ from the background, though no walk has yet shown why."""
+    result: np.ndarray = ~sums.any(axis=(0, -1)) & (np.abs(totals) > _ROUNDING)
+    return result
+
+
+@dataclass(frozen=True)
+class _Quantiles:
+    """Sets of weighted rows, each sorted by score."""
+
+    rows: Indices
+    upper: Floats  # the set's number, plus the weight up to and including the row
+    last: Indices  # (sets,) where each set ends
+
+    @classmethod
+    def of(cls, sets: list[tuple[Indices, Floats]], key: Scores) -> "_Quantiles":
+        rows, upper = [], []
+        for number, (members, weights) in enumerate(sets):
+            order = np.argsort(key[members])
+            running = np.cumsum(weights[order])
+            rows.append(members[order])
+            upper.append(number + running / running[-1])
+        return cls(np.concatenate(rows), np.concatenate(upper), np.cumsum([*map(len, rows)]) - 1)
+
+    def at(self, number: Indices | int, quantile: Floats) -> Indices:
+        found = np.searchsorted(self.upper, number + quantile, side="right")
+        return self.rows[np.minimum(found, self.last[number])]
+
+
+@dataclass(frozen=True)
+class _Walker:
+    model: BlackBox
+    ends: Floats  # (pool, scores)
+    cells: _Quantiles
+    background: _Quantiles
+    shifts: Floats  # (replicates, 2 + players)
+
+    @classmethod
+    def start(
+        cls, problem: Problem, model: BlackBox, scores: Scores, ends: Floats, seed: int | None
+    ) -> "_Walker":
+        key = scores[:, 0]
+        if scores.shape[1] > 1:  # by top class, then by how clearly it leads
+            key = scores.argmax(axis=1) * (np.ptp(scores) + 1) + scores.max(axis=1)
+        return cls(
+            model,
+            ends,
+            _Quantiles.of([problem.cell(cell) for cell in range(problem.n_cells)], key),
+            _Quantiles.of([(problem.background, problem.background_weights)], key),
+            np.random.default_rng(seed).random((REPLICATES, 2 + len(problem.players))),
+        )
+
+    def add_draws(self, start: int, count: int, sums: Floats, progress: Progress) -> int:
+        """Add `count` draws to every replicate of `sums`; return the evaluations made."""
+        n_walks = REPLICATES * count * sums.shape[1]
+        size = max(self.model.batch_rows // (2 * sums.shape[-1]), 1)
+        spans = [range(first, min(first + size, n_walks)) for first in range(0, n_walks, size)]
+        results = in_order(partial(self._walk, start, count), spans, self.model.n_threads)
+        n_evals = 0
+        for span, (replicate, part, evaluated) in zip(spans, results, strict=True):
+            sums[replicate : replicate + len(part)] += part
+            n_evals += evaluated
+            progress.advance(count * len(span) / n_walks)
+        return n_evals
+
+    def _walk(self, start: int, count: int, span: range) -> tuple[int, Floats, int]:
+        """Walks are numbered by replicate, then draw, then cell."""
+        n_cells, n_players = len(self.cells.last), self.shifts.shape[1] - 2
+        draw, cell = np.divmod(np.arange(span.start, span.stop), n_cells)
+        replicate, index = np.divmod(np.arange(draw[0], draw[-1] + 1), count)
+        points = self.shifts[replicate] + (start + index)[:, None] * _strides(2 + n_players)
+        points -= np.floor(points)
+        draw -= draw[0]
+
+        rows = self.cells.at(cell, points[draw, 0])
+        backgrounds = self.background.at(0, points[:, 1])[draw]
+        orders = np.argsort(points[:, 2:], axis=1)[draw]
+        walks = plan(rows, backgrounds, orders, self.model.differs(rows, backgrounds))
+        outputs = self.model.walk(walks) if walks.offsets[-1] else self.ends[:0]
+
+        part = np.zeros((replicate[-1] - replicate[0] + 1, n_cells, self.ends.shape[1], n_players))
+        slots = (replicate[draw] - replicate[0]) * n_cells + cell
+        flat = part.reshape(-1, *part.shape[2:])
+        credit(walks, np.require(outputs, requirements="CW"), self.ends, slots, flat)
+        return int(replicate[0]), part, len(outputs)
+
+
+@cache
+def _strides(dimensions: int) -> Floats:
+    """The steps of a Kronecker sequence: the golden ratio, then square roots of other primes."""
+    limit = 16 * dimensions + 16
+    is_prime = np.arange(limit) > 1
+    for factor in range(2, int(limit**0.5) + 1):
+        is_prime[factor * factor :: factor] = False
+    is_prime[5] = False
+    roots = np.sqrt(np.flatnonzero(is_prime)[: dimensions - 1])
+    strides: Floats = np.append((np.sqrt(5) - 1) / 2, roots % 1)
+    return strides

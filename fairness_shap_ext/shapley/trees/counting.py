@@ -1,0 +1,274 @@
+"""Exact Shapley values of a sum of trees, from counts of rows.
+
+A leaf with k distinct players on its path is a k-player game, ``v(S) = leaf * F[S] * B[not S]``.
+F[S] is the share of a cell's rows that meet the path's conditions on S, and B the same for the
+background. With one bit for each row, a count is an AND and a popcount. A node needs new counts
+only for its left branch and for the subsets that hold its own player: the rest are its parent's,
+or differences from them.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from fairness_shap_ext.inputs.table import Indices
+from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, shapley_weights
+from fairness_shap_ext.shapley.runtime import Progress, in_order, kernel
+from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
+from fairness_shap_ext.shapley.trees.bits import popcount
+
+_MAX_WIDTH = 14  # players on one path
+_MAX_COUNTS = 2**23  # held at once, over all cells
+_TASK_WORK = 2**25  # words counted in one task
+_BLOCK_WORDS = 128
+
+
+def estimated_seconds(problem: Problem, trees: BinnedTrees) -> float:
+    if trees.nodes.width.max() > _MAX_WIDTH:
+        return np.inf
+    sets = _row_sets(problem)
+    words = sum(len(rows) / 64 * (1 if _uniform(weights) else 40) + 200 for rows, weights in sets)
+    return float(_counts_by_node(trees.nodes).sum() * words * 1.5e-10)
+
+
+def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget) -> Solution:
+    nodes, sets = trees.nodes, _row_sets(problem)
+    ends = np.append(0, np.cumsum(_counts_by_node(nodes)))
+    widest = int(nodes.width.max())
+    weights = np.zeros((widest + 1, widest + 1))
+    for width in range(widest + 1):
+        weights[width, : width + 1] = shapley_weights(width)
+
+    # The background is the last set; where it is X, that holds only the rows outside all cells.
+    mass = np.append(problem.cell_mass * problem.background_is_x, 0.0)
+    mass[-1] = problem.background_weights.sum() - mass.sum() if len(sets[-1][0]) else 0.0
+    values = np.zeros((problem.n_cells, problem.n_scores, len(problem.players)))
+    means = np.tile(trees.intercept, (problem.n_cells, 1))
+    with Progress(budget.progress, ends[-1] * sum(len(rows) for rows, _ in sets)) as progress:
+        for start, stop in _runs_of_trees(nodes, ends, _MAX_COUNTS // len(sets)):
+            shares = np.zeros((len(sets), 1 + ends[stop] - ends[start]))
+            size = 64 * _BLOCK_WORDS * max(_TASK_WORK // (shares.shape[1] * _BLOCK_WORDS), 1)
+            tasks = [
+                (number, rows[first : first + size], set_weights[first : first + size])
+                for number, (rows, set_weights) in enumerate(sets)
+                for first in range(0, len(rows), size)
+            ]
+            count = partial(_count_rows, trees, bins, start, stop, shares.shape[1])
+            for task, part in zip(tasks, in_order(count, tasks, budget.n_threads), strict=True):
+                shares[task[0]] += part
+                progress.advance(len(task[1]) * len(part))
+            background = (mass[:, None] * shares).sum(axis=0) / mass.sum()
+            for cell in range(problem.n_cells):
+                _credit(nodes, start, stop, shares[cell], background, weights, values[cell], means[cell])
+    background_mean = means[0] - values[0].sum(axis=-1)
+    return Solution(values[None], means, background_mean, "tree exact", len(bins))
+
+
+def _row_sets(problem: Problem) -> list[tuple[Indices, Floats]]:
+    """Each cell, then the background rows that no cell has counted."""
+    rows, weights = problem.background, problem.background_weights
+    if problem.background_is_x:
+        outside = np.ones(problem.cells.shape[1], bool)
+        outside[problem.cells.indices] = False
+        rows, weights = rows[outside[rows]], weights[outside[rows]]
+    cells = [problem.cell(cell) for cell in range(problem.n_cells)]
+    return [*cells, (rows, weights / (weights.sum() or 1))]
+
+
+def _uniform(weights: Floats) -> bool:
+    return bool((weights == weights[:1]).all())
+
+
+def _counts_by_node(nodes: Nodes) -> Indices:
+    others = nodes.width - (nodes.slot < nodes.width)
+    return np.where(nodes.column >= 0, 1 << others, 0)
+
+
+def _runs_of_trees(nodes: Nodes, ends: Indices, most: int) -> Iterator[tuple[int, int]]:
+    """Spans of nodes that hold whole trees, with about `most` counts each."""
+    roots = np.flatnonzero(nodes.depth == 0)
+    starts = roots[np.flatnonzero(np.diff(ends[roots] // most, prepend=-1))].tolist()
+    return zip(starts, [*starts[1:], len(nodes.depth)], strict=True)
+
+
+def _count_rows(
+    trees: BinnedTrees,
+    bins: Bins,
+    start: int,
+    stop: int,
+    size: int,
+    task: tuple[int, Indices, Floats],
+) -> Floats:
+    _, rows, weights = task
+    uniform = _uniform(weights)
+    shares = np.zeros(size)
+    _count(
+        trees.nodes, start, stop, trees.first_bin, bins, rows, weights[: 0 if uniform else None].copy(), shares
+    )
+    return shares * weights[0] if uniform else shares
+
+
+@kernel
+def _count(
+    nodes: Nodes,
+    start: int,
+    stop: int,
+    first_bin: Indices,
+    bins: Bins,
+    rows: Indices,
+    weights: Floats,
+    counts: Floats,
+) -> None:
+    """Add up the rows, then the rows of each node's new subsets; by weight, if any are given."""
+    depth, column, width, slot = nodes.depth, nodes.column, nodes.width, nodes.slot
+    n_levels, widest = 1, 0
+    for node in range(start, stop):
+        if column[node] >= 0:
+            n_levels, widest = max(n_levels, depth[node] + 1), max(widest, width[node])
+    first_set = np.ones(n_levels + 1, np.intp)  # each level's room in `sets`
+    for level in range(n_levels):
+        first_set[level + 1] = first_set[level] + (1 << min(level, widest)) // 2
+    capacity = min(_BLOCK_WORDS, (len(rows) + 63) // 64)
+    up_to = np.empty((first_bin[-1], capacity), np.uint64)  # the rows in a bin or a lower one
+    sets = np.empty((first_set[-1], capacity), np.uint64)
+    left = np.empty((n_levels, capacity), np.uint64)  # the rows that go left, along the path
+    set_of = np.zeros((n_levels, 1 << widest), np.intp)  # by level and subset of players
+    path = np.empty(n_levels, np.intp)
+    padded = np.zeros(64 * capacity)
+
+    for first in range(0, len(rows), 64 * capacity):
+        n_rows = min(64 * capacity, len(rows) - first)
+        n_words = (n_rows + 63) // 64
+        _fill_bitsets(first_bin, bins, rows[first : first + n_rows], up_to, sets[0])
+        for row in range(n_rows):
+            padded[row] = weights[first + row] if len(weights) else 1.0
+            counts[0] += padded[row]
+
+        position = 1
+        for node in range(start, stop):
+            if column[node] < 0:
+                continue
+            level = depth[node]
+            path[level] = node
+            if level:
+                parent, free = path[level - 1], first_set[level]
+                bit = 1 << slot[parent]
+                inherited = (1 << width[parent]) - 1
+                flip = ~np.uint64(0) if nodes.is_right[node] else np.uint64(0)
+                for subset in range(1 << width[node]):
+                    source = set_of[level - 1, subset & inherited]
+                    set_of[level, subset] = free if subset & bit else source
+                    if subset & bit:
+                        for word in range(n_words):
+                            sets[free, word] = sets[source, word] & (left[level - 1, word] ^ flip)
+                        free += 1
+
+            cut, missing = nodes.cut[node], nodes.missing_bin[node]
+            keep = ~np.uint64(0) if nodes.missing_left[node] else np.uint64(0)
+            if cut >= 0:
+                for word in range(n_words):
+                    left[level, word] = up_to[cut, word] | (up_to[missing, word] & keep)
+            else:
+                lowest = nodes.first_bin[node]
+                for word in range(n_words):
+                    left[level, word] = up_to[missing, word] & keep
+                for found in range(lowest, missing):
+                    if nodes.category_left[nodes.category_start[node] + found - lowest]:
+                        for word in range(n_words):
+                            lower = up_to[found - 1, word] if found > lowest else np.uint64(0)
+                            left[level, word] |= up_to[found, word] & ~lower
+
+            needed = (1 << slot[node]) & ((1 << width[node]) - 1)
+            for subset in range(1 << width[node]):
+                if subset & needed != needed:
+                    continue
+                source = set_of[level, subset]
+                if len(weights):
+                    weight = 0.0
+                    for word in range(n_words):
+                        met = sets[source, word] & left[level, word]
+                        for row in range(64):
+                            is_set = met >> np.uint64(row) & np.uint64(1)
+                            weight += padded[64 * word + row] if is_set else 0.0
+                    counts[position] += weight
+                else:
+                    total = np.uint64(0)
+                    for word in range(n_words):
+                        total += popcount(sets[source, word] & left[level, word])
+                    counts[position] += total
+                position += 1
+
+
+@kernel
+def _fill_bitsets(
+    first_bin: Indices, bins: Bins, rows: Indices, up_to: np.ndarray, everyone: np.ndarray
+) -> None:
+    """Give each bin the rows at or below it. A column's missing bin keeps only its own."""
+    for found in range(up_to.shape[0]):
+        for word in range(up_to.shape[1]):
+            up_to[found, word] = 0
+    for word in range(len(everyone)):
+        everyone[word] = 0
+    for position in range(len(rows)):
+        word, bit = position >> 6, np.uint64(1) << np.uint64(position & 63)
+        everyone[word] |= bit
+        row = rows[position]
+        for column in range(bins.shape[1]):
+            up_to[np.uint32(bins[row, column]), word] |= bit
+    for column in range(bins.shape[1]):
+        for found in range(first_bin[column] + 1, first_bin[column + 1] - 1):
+            for word in range(up_to.shape[1]):
+                up_to[found, word] |= up_to[found - 1, word]
+
+
+@kernel
+def _credit(
+    nodes: Nodes,
+    start: int,
+    stop: int,
+    cell: Floats,
+    background: Floats,
+    weights: Floats,
+    values: Floats,
+    means: Floats,
+) -> None:
+    """Rebuild F and B down each path, and add every leaf's Shapley values and mean."""
+    depth, width, slot = nodes.depth, nodes.width, nodes.slot
+    n_levels = 1
+    for node in range(start, stop):
+        n_levels = max(n_levels, depth[node] + 1)
+    met = np.empty((n_levels, 1 << (len(weights) - 1), 2))  # F and B, by level and subset
+    path, first_count = np.empty(n_levels, np.intp), np.empty(n_levels, np.intp)
+    players = np.empty(len(weights), np.intp)
+    met[0, 0, 0], met[0, 0, 1] = cell[0], background[0]
+    position = 1
+    for node in range(start, stop):
+        level, size = depth[node], width[node]
+        if level:
+            parent, source = path[level - 1], first_count[level - 1]
+            bit, inherited = 1 << slot[parent], (1 << width[parent]) - 1
+            for subset in range(1 << size):
+                ours, theirs = met[level - 1, subset & inherited, 0], met[level - 1, subset & inherited, 1]
+                if subset & bit:
+                    if nodes.is_right[node]:
+                        ours, theirs = ours - cell[source], theirs - background[source]
+                    else:
+                        ours, theirs = cell[source], background[source]
+                    source += 1
+                met[level, subset, 0], met[level, subset, 1] = ours, theirs
+        if nodes.column[node] >= 0:
+            path[level], first_count[level] = node, position
+            players[slot[node]] = nodes.player[node]
+            position += 1 << (size - (slot[node] < size))
+            continue
+        whole, score, leaf = (1 << size) - 1, nodes.score[node], nodes.value[node]
+        means[score] += leaf * met[level, whole, 0]
+        for member in range(size):
+            bit, gain = 1 << member, 0.0
+            for rest in range(1 << (size - 1)):
+                subset = (rest >> member << (member + 1)) | (rest & (bit - 1))  # without `member`
+                joined = met[level, subset | bit, 0] * met[level, whole ^ subset ^ bit, 1]
+                alone = met[level, subset, 0] * met[level, whole ^ subset, 1]
+                gain += weights[size, popcount(np.uint64(subset))] * (joined - alone)
+            values[score, players[member]] += leaf * gain
