@@ -1,7 +1,7 @@
 """XGBoost's `XGBClassifier` and `Booster`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +22,9 @@ _MARGINS_ONLY = ("binary:logitraw", "multi:softmax")
 def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "xgboost", "XGBClassifier"):
         if not model.__sklearn_is_fitted__():
-            raise ValueError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
+            raise ValueError(
+                f"The {type(model).__name__} is not fitted. Call its fit method first."
+            )
         return _adapt(model.get_booster(), model)
     if is_instance(model, "xgboost", "Booster"):
         return _adapt(model, None)
@@ -54,19 +56,22 @@ def _adapt(booster: Any, classifier: Any) -> Model:
     def predict(rows: Any, margin: bool) -> Any:
         rows = columns.prepare(rows)
         if classifier is not None:
-            return classifier.predict(rows, output_margin=True) if margin else classifier.predict_proba(rows)
+            return (
+                classifier.predict(rows, output_margin=True)
+                if margin
+                else classifier.predict_proba(rows)
+            )
         if is_linear:
             matrix = xgboost.DMatrix(rows, feature_names=booster.feature_names)
             return booster.predict(matrix, output_margin=margin)
         return booster.inplace_predict(rows, predict_type="margin" if margin else "value")
 
     margin = partial(predict, margin=True)
+    probability: Callable[[Any], Any] | None = None
     if objective in _LOGISTIC:
         probability = partial(predict, margin=False)
     elif objective in _MARGINS_ONLY:
         probability = adapt(margin, returns="logits").probability
-    else:
-        probability = None
     # A classifier stops at its best round; a Booster's own predict uses every round.
     best = booster.attr("best_iteration") if classifier is not None else None
     rounds = booster.num_boosted_rounds() if best is None else int(best) + 1

@@ -83,9 +83,8 @@ class Game(ABC):
     ...         negatives = labels.y != labels.positive
     ...         yield fse.Stratum("negatives", reads=labels.positive, rows=negatives)
     >>> X, y = np.array([[0.1], [0.9], [0.4], [0.8]]), [0, 1, 0, 1]
-    >>> e = fse.explain(
-    ...     lambda rows: rows[:, 0], X, y, sensitive_features=list("FFMM"), game=FalsePositiveParity()
-    ... )
+    >>> game = FalsePositiveParity()
+    >>> e = fse.explain(lambda rows: rows[:, 0], X, y, sensitive_features=[*"FFMM"], game=game)
     >>> e.contrasts, e.total.round(3)
     (['F - M among negatives'], array([-0.3]))
     """

@@ -41,14 +41,17 @@ class GameWeights:
     @property
     def defined(self) -> NDArray[np.bool_]:
         """Which contrasts have rows on both sides."""
-        return np.diff(self.contrasts.indptr) > 0
+        return np.diff(self.contrasts.indptr).astype(bool)
 
 
 def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -> GameWeights:
     groups, controls = _groups_and_controls(game, people)
     own_strata = list(game.strata(Labels(classes, game.name)))
     shape = (len(controls.values) * len(own_strata), len(groups.values))
-    if not 0 < shape[0] * shape[1] <= 2 * MAX_CONTRASTS or shape[0] * (shape[1] - 1) > MAX_CONTRASTS:
+    if (
+        not 0 < shape[0] * shape[1] <= 2 * MAX_CONTRASTS
+        or shape[0] * (shape[1] - 1) > MAX_CONTRASTS
+    ):
         raise ValueError(
             f"The game {game.name!r} has {shape[0]:,} strata of {shape[1]:,} groups; expected "
             f"1 to {MAX_CONTRASTS:,} contrasts. Use fewer groups or coarser controls."
@@ -64,7 +67,8 @@ def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -
         )
     cell_of_row = _refine(controls.codes * shape[1] + groups.codes, reads, rows, n_classes)
     weights = np.ones(len(rows)) if people.weights is None else people.weights[rows]
-    cell_mass, cell_sizes = np.bincount(cell_of_row, weights), np.bincount(cell_of_row)
+    cell_mass = np.bincount(cell_of_row, weights).astype(np.float64)
+    cell_sizes = np.bincount(cell_of_row)
     cells = sparse.csr_array(
         (weights / cell_mass[cell_of_row], (cell_of_row, rows)), (len(cell_mass), people.n_rows)
     )
@@ -75,7 +79,7 @@ def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -
     stratum, cell = np.nonzero(cell_reads >= 0)
     rate = (controls.codes[first][cell] * len(reads) + stratum) * shape[1]
     rate += groups.codes[first][cell]
-    mass = np.bincount(rate, cell_mass[cell], shape[0] * shape[1])
+    mass = np.bincount(rate, cell_mass[cell], shape[0] * shape[1]).astype(np.float64)
     sizes = np.bincount(rate, cell_sizes[cell], len(mass)).astype(np.intp)
     rates = sparse.csr_array(
         (cell_mass[cell] / mass[rate], (rate, cell * n_classes + cell_reads[stratum, cell])),

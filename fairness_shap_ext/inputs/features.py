@@ -100,6 +100,6 @@ def _background_columns(background: Table, table: Table, columns: list[int]) -> 
 def _halves_agree(stacked: Table, n_rows: int) -> bool:
     """A copy of X is X, so that sample weights apply to it too."""
     return stacked.n_rows == 2 * n_rows and all(
-        np.array_equal(*np.split(stacked.keys(position), 2))
-        for position in range(stacked.n_columns)
+        np.array_equal(keys[:n_rows], keys[n_rows:])
+        for keys in map(stacked.keys, range(stacked.n_columns))
     )

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from numbers import Real
+from operator import or_
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -55,7 +56,7 @@ class People:
     def described(self) -> list[set[int]]:
         """Ever larger sets of the columns of X that were named as labels, groups and controls."""
         parts = (self.labels, self.groups, self.controls)
-        return list(accumulate((set(part.columns) for part in parts if part), set.union))
+        return list(accumulate([set(part.columns) for part in parts if part], or_))
 
 
 def read_people(

@@ -168,7 +168,8 @@ class NarwhalsTable(Table):
     def stack(self, other: Table) -> Table:
         backend = self._frame.implementation
         ours, theirs = {}, {}
-        for position, column in enumerate(self._frame.iter_columns()):
+        for position in range(self.n_columns):
+            column = self._frame[:, position]
             if isinstance(other, NarwhalsTable) and other._frame.implementation is backend:
                 added = other._frame[:, position]
             else:
@@ -201,7 +202,7 @@ def as_table(data: Any, argument: str = "X", names: Sequence[Hashable] | None = 
                 f"feature_names is {listing(names)} but the columns of {argument} are already "
                 f"named {listing(table.names)}. Leave feature_names out, or rename the columns."
             )
-        table.names = names
+        table.names = list(names)
     repeated = [name for name, count in Counter(table.labels).items() if count > 1]
     if repeated:
         raise ValueError(

@@ -12,7 +12,7 @@ PROBABILITY_FLOOR = 1e-7
 def to_probability(margins: Scores) -> Scores:
     """The sigmoid of one score, or the softmax of several."""
     if margins.ndim == 1 or margins.shape[1] == 1:
-        return 1 / (1 + np.exp(np.minimum(-margins, 700)))
+        return np.asarray(1 / (1 + np.exp(np.minimum(-margins, 700))))
     powers = np.exp(margins - margins.max(axis=1, keepdims=True))
     shares: Scores = powers / powers.sum(axis=1, keepdims=True)
     return shares

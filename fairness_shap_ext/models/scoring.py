@@ -56,7 +56,7 @@ class Scorer:
         if scores.shape[1] == 1:
             # Compared in the model's precision, as the user's own `p > threshold` is.
             return (scores > self.threshold).astype(np.float64)
-        return np.eye(scores.shape[1])[scores.argmax(axis=1)]
+        return np.eye(scores.shape[1]).take(scores.argmax(axis=1), axis=0)
 
     def probe(self, table: Table) -> int:
         """Check that a few rows get the same answers in other company; count the classes."""
@@ -91,7 +91,8 @@ class Scorer:
                 f"The model returned the labels {listing(unknown)}; expected {listing(classes)}. "
                 "List every label in adapt(model, classes=[...])."
             )
-        indicators = np.eye(len(classes))[[classes.index(label) for label in seen.tolist()]][codes]
+        positions = np.array([classes.index(label) for label in seen.tolist()])
+        indicators: Scores = np.eye(len(classes))[positions[codes]]
         return indicators[:, 1:] if len(classes) == 2 else indicators
 
 

@@ -6,6 +6,7 @@ meets each distinct remainder of a background row once.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -95,11 +96,11 @@ def _pieces(problem: Problem, model: BlackBox) -> Iterator[_Piece]:
     alike = _alike_by_coalition(_codes(model, rows), _codes(model, background))
     for coalition, row_kind, background_kind in alike:
         n_kinds = row_kind.max() + 1
-        row_weights = np.bincount(
+        row_weights: Any = np.bincount(
             cell_of_row * n_kinds + row_kind, problem.cells.data, problem.n_cells * n_kinds
         ).reshape(problem.n_cells, n_kinds)
         examples = _examples(rows, row_kind), _examples(background, background_kind)
-        weights = np.bincount(background_kind, shares)
+        weights: Any = np.bincount(background_kind, shares)
         for pairs in batches(n_kinds * len(weights), model.batch_rows):
             yield _Piece(coalition, pairs, examples[0], row_weights, examples[1], weights)
 

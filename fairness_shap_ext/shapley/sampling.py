@@ -154,7 +154,7 @@ class _Walker:
         part = np.zeros((replicate[-1] - replicate[0] + 1, n_cells, self.ends.shape[1], n_players))
         slots = (replicate[draw] - replicate[0]) * n_cells + cell
         flat = part.reshape(-1, *part.shape[2:])
-        credit(walks, np.require(outputs, requirements="CW"), self.ends, slots, flat)
+        credit(walks, np.require(outputs, requirements=("C", "W")), self.ends, slots, flat)
         return int(replicate[0]), part, len(outputs)
 
 

@@ -24,9 +24,7 @@ class Walks(NamedTuple):
     offsets: Indices  # (walks + 1,) where each walk's hybrids start
 
 
-def plan(
-    rows: Indices, backgrounds: Indices, orders: Indices, differs: NDArray[np.bool_]
-) -> Walks:
+def plan(rows: Indices, backgrounds: Indices, orders: Indices, differs: NDArray[np.bool_]) -> Walks:
     """Drop the steps on which both rows agree. `differs` is (players, walks)."""
     return Walks(rows, backgrounds, *_compact(orders, differs))
 
@@ -41,7 +39,7 @@ def _compact(orders: Indices, differs: NDArray[np.bool_]) -> tuple[Indices, Indi
         front, back = 0, n_players - 1
         for position in range(n_players):
             player = orders[walk, position]
-            moves = np.intp(differs[player, walk])
+            moves = int(differs[player, walk])
             steps[walk, front] = player  # both are written, as a branch here is unpredictable
             steps[walk, back] = player
             front += moves

@@ -112,7 +112,9 @@ def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
         value=np.array(ensemble.value[order], np.float64),
         score=np.array(ensemble.outputs[by_score], np.intp)[np.cumsum(depth == 0) - 1],
     )
-    return BinnedTrees(nodes, np.array(ensemble.intercept, np.float64), first_bin, edges.imag.copy())
+    return BinnedTrees(
+        nodes, np.array(ensemble.intercept, np.float64), first_bin, edges.imag.copy()
+    )
 
 
 @kernel

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def popcount(_context: Any, _word: Any) -> Any:
     """The number of set bits in a 64-bit word."""
 
@@ -17,7 +17,7 @@ def popcount(_context: Any, _word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def lowest_bit(_context: Any, _word: Any) -> Any:
     """The position of the lowest set bit, or 64 if there is none."""
 

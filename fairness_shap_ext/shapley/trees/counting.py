@@ -60,7 +60,9 @@ def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget
                 progress.advance(len(task[1]) * len(part))
             background = (mass[:, None] * shares).sum(axis=0) / mass.sum()
             for cell in range(problem.n_cells):
-                _credit(nodes, start, stop, shares[cell], background, weights, values[cell], means[cell])
+                _credit(
+                    nodes, start, stop, shares[cell], background, weights, values[cell], means[cell]
+                )
     background_mean = means[0] - values[0].sum(axis=-1)
     return Solution(values[None], means, background_mean, "tree exact", len(bins))
 
@@ -104,7 +106,14 @@ def _count_rows(
     uniform = _uniform(weights)
     shares = np.zeros(size)
     _count(
-        trees.nodes, start, stop, trees.first_bin, bins, rows, weights[: 0 if uniform else None].copy(), shares
+        trees.nodes,
+        start,
+        stop,
+        trees.first_bin,
+        bins,
+        rows,
+        weights[: 0 if uniform else None].copy(),
+        shares,
     )
     return shares * weights[0] if uniform else shares
 
@@ -249,7 +258,10 @@ def _credit(
             parent, source = path[level - 1], first_count[level - 1]
             bit, inherited = 1 << slot[parent], (1 << width[parent]) - 1
             for subset in range(1 << size):
-                ours, theirs = met[level - 1, subset & inherited, 0], met[level - 1, subset & inherited, 1]
+                ours, theirs = (
+                    met[level - 1, subset & inherited, 0],
+                    met[level - 1, subset & inherited, 1],
+                )
                 if subset & bit:
                     if nodes.is_right[node]:
                         ours, theirs = ours - cell[source], theirs - background[source]

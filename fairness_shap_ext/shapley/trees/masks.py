@@ -44,7 +44,7 @@ def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
     is_leaf, roots = nodes.column < 0, np.flatnonzero(nodes.depth == 0)
     tree = np.cumsum(nodes.depth == 0) - 1
     tree_word = np.append(0, np.cumsum(count_words(nodes)))
-    leaves_before = np.cumsum(is_leaf) - is_leaf
+    leaves_before: Indices = np.cumsum(is_leaf) - is_leaf
     first_bit = 64 * tree_word[tree] + leaves_before - leaves_before[roots][tree]
 
     values = np.zeros(tree_word[-1] * _STRIDE)
