@@ -41,7 +41,7 @@ class GameWeights:
     @property
     def defined(self) -> NDArray[np.bool_]:
         """Which contrasts have rows on both sides."""
-        return np.diff(self.contrasts.indptr).astype(bool)
+        return np.asarray(np.diff(self.contrasts.indptr) > 0)
 
 
 def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -> GameWeights:

@@ -56,7 +56,7 @@ class Scorer:
         if scores.shape[1] == 1:
             # Compared in the model's precision, as the user's own `p > threshold` is.
             return (scores > self.threshold).astype(np.float64)
-        return np.eye(scores.shape[1]).take(scores.argmax(axis=1), axis=0)
+        return np.asarray(np.eye(scores.shape[1])[scores.argmax(axis=1)])
 
     def probe(self, table: Table) -> int:
         """Check that a few rows get the same answers in other company; count the classes."""

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The real Adult and COMPAS files, which are not part of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not (folder / "adult.data").is_file():
+        pytest.skip(f"the Adult and COMPAS files are not in {folder}")
+    return folder
