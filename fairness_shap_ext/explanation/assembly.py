@@ -12,7 +12,8 @@ from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.games import Game, GameWeights
 from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.players import Players
-from fairness_shap_ext.shapley.choice import Method, solve
+from fairness_shap_ext.shapley.blackbox import BlackBox
+from fairness_shap_ext.shapley.choice import Method, fastest_form, solve
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, standard_error
 
 DEFAULT_MAX_HYBRIDS = 50_000_000
@@ -59,10 +60,12 @@ def explain_games(
         weights.cell_mass,
         background,
         background_weights,
-        players,
+        features.background_is_x,
+        len(players),
         weights.contrasts @ weights.rates @ by_class,
     )
-    solution = solve(problem, scorer, features.pool, method, budget)
+    model = fastest_form(BlackBox(scorer, features.pool, players), budget.n_threads)
+    solution = solve(problem, [model], method, budget)
 
     def rates_of(means: Floats) -> Floats:
         return np.asarray(weights.rates @ (means @ to_classes.T + offset).ravel())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairness_shap_ext.models.linear import LinearScores
 from fairness_shap_ext.models.trees import TreeEnsemble
 
 Predictor = Callable[[Any], Any]
@@ -31,9 +32,12 @@ class Model:
         The columns that the model was fitted on.
     threshold : float
         Where the model cuts the probability of the second class.
-    trees : callable, optional
+    trees, linear : callable, optional
         Parses the model, or returns None if it cannot. The result is checked against the
         model's own outputs before use. A model that gives trees must be safe to call from threads.
+    stages : (callable, Model), optional
+        A transformation, each of whose output columns depends on one input column, and the
+        model that reads its output. The pair is checked as a parsed model is.
 
     Examples
     --------
@@ -49,3 +53,5 @@ class Model:
     n_features: int | None = None
     threshold: float = 0.5
     trees: Callable[[], TreeEnsemble | None] | None = None
+    linear: Callable[[], LinearScores | None] | None = None
+    stages: "tuple[Predictor, Model] | None" = None

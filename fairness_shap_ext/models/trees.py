@@ -18,12 +18,13 @@ class TreeEnsemble:
     Attributes
     ----------
     roots, outputs : ndarray of shape (trees,)
-        Each tree's first node, and the score that it adds to.
+        Each tree's first node, and the score that it adds to. `outputs` is None where every
+        leaf adds to every score.
     left, right : ndarray of shape (nodes,)
         Children; -1 at a leaf.
     feature, threshold, missing_left : ndarray of shape (nodes,)
         The column that a node reads, where it cuts, and whether NaN goes left.
-    value : ndarray of shape (nodes,)
+    value : ndarray of shape (nodes,), or (nodes, scores) where `outputs` is None
         What a leaf adds.
     intercept : ndarray of shape (scores,)
         Where each score starts. Two classes share one score, which is the second's.
@@ -38,7 +39,7 @@ class TreeEnsemble:
     """
 
     roots: NDArray[np.integer]
-    outputs: NDArray[np.integer]
+    outputs: NDArray[np.integer] | None
     left: NDArray[np.integer]
     right: NDArray[np.integer]
     feature: NDArray[np.integer]

@@ -23,41 +23,46 @@ def batches(total: int, size: int) -> Iterator[Indices]:
 
 
 class BlackBox:
-    """Any model. It is only ever called from the caller's thread."""
+    """The `Evaluator` of any model, which is only ever called from the caller's thread."""
 
-    sampler = "sampling"  # what the sampling engine is called on this model
-    note = ""  # why a tree model is on this path
+    sampler = "sampling"
     n_threads = 1
 
-    def __init__(self, scorer: Scorer, pool: Table, players: Players) -> None:
+    def __init__(self, scorer: Scorer, pool: Table, players: Players, note: str = "") -> None:
         self.scorer = scorer
         self.pool = pool
         self.players = players
+        self.note = note
+        self.n_rows = pool.n_rows
         self.batch_rows = max(_BATCH_VALUES // pool.n_columns, 1)
 
-    def keys(self, column: int) -> NDArray[Any]:
-        """Integers that are equal only where the model cannot tell two values apart."""
-        return self.pool.keys(column)
+    def column_keys(self) -> Iterator[tuple[int, NDArray[Any]]]:
+        return zip(
+            self.players.of_column, map(self.pool.keys, range(self.pool.n_columns)), strict=True
+        )
 
     def differs(self, rows: Indices, others: Indices) -> NDArray[np.bool_]:
-        """Which players tell each pair of rows apart: (players, pairs)."""
         result = np.zeros((len(self.players), len(rows)), bool)
-        for column, player in enumerate(self.players.of_column):
-            keys = self.keys(column)
+        for player, keys in self.column_keys():
             result[player] |= keys[rows] != keys[others]
         return result
 
-    def score_pool(self) -> Scores:
-        tasks = batches(self.pool.n_rows, self.batch_rows)
-        return np.concatenate(list(in_order(self.score_rows, tasks, self.n_threads)))
+    def ends(self) -> tuple[Floats, Scores]:
+        tasks = batches(self.n_rows, self.batch_rows)
+        scores = np.concatenate(list(in_order(self.score_rows, tasks, self.n_threads)))
+        key = scores[:, 0]
+        if scores.shape[1] > 1:  # by top class, then by how clearly it leads
+            key = scores.argmax(axis=1) * (np.ptp(scores) + 1) + scores.max(axis=1)
+        return self.scorer.finish(scores), key
+
+    def hybrids(self, by_player: Indices) -> Floats:
+        return self.scorer.finish(self.score_hybrids(by_player))
+
+    def walk(self, walks: Walks) -> Floats:
+        return self.hybrids(sources(walks, np.arange(walks.offsets[-1])))
 
     def score_rows(self, rows: Indices) -> Scores:
         return self.scorer.scores(self.pool.take(rows))
 
     def score_hybrids(self, by_player: Indices) -> Scores:
-        """Score the rows whose player p is taken from the pool rows ``by_player[p]``."""
         return self.scorer.scores(self.pool.mix([by_player[p] for p in self.players.of_column]))
-
-    def walk(self, walks: Walks) -> Floats:
-        """The outputs of every hybrid along the walks."""
-        return self.scorer.finish(self.score_hybrids(sources(walks, np.arange(walks.offsets[-1]))))

@@ -1,51 +1,75 @@
-"""Choose the cheapest engine that meets the tolerance, and run it."""
+"""Choose each model's fastest trustworthy form, and the cheapest engine for the tolerance."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from fairness_shap_ext.inputs.table import Table
-from fairness_shap_ext.models.scoring import Scorer
 from fairness_shap_ext.shapley import enumeration
 from fairness_shap_ext.shapley.blackbox import BlackBox
+from fairness_shap_ext.shapley.evaluator import Evaluator, SideBySide
+from fairness_shap_ext.shapley.linear import Linear
+from fairness_shap_ext.shapley.pairing import paired
 from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
-from fairness_shap_ext.shapley.sampling import sample
-from fairness_shap_ext.shapley.trees import counting
-from fairness_shap_ext.shapley.trees.fused import FusedTrees, parse
+from fairness_shap_ext.shapley.sampling import FEWEST_WALKS, sample
+from fairness_shap_ext.shapley.stages import after_transformers
+from fairness_shap_ext.shapley.standin import StandIn
+from fairness_shap_ext.shapley.trees.fused import FusedTrees
 
 Method = Literal["auto", "exact", "sampling"]
 
 # A cell needs about (spread / tolerance)**2 walks; the spreads are those measured on Adult.
-_SPREAD = {"probability": 0.04, "decision": 0.1, "margin": 0.3}
-_MAX_COUNTING_SECONDS = 600
+_SPREAD = {"probability": 0.07, "decision": 0.15, "margin": 0.6}
+_MAX_EXACT_SECONDS = 600
 
 
-def solve(
-    problem: Problem, scorer: Scorer, pool: Table, method: Method, budget: Budget
-) -> Solution:
-    model = parse(BlackBox(scorer, pool, problem.players), budget.n_threads)
-    walks = problem.n_cells * max((_SPREAD[scorer.output] / budget.tolerance) ** 2, 2048)
-    sampling_evals = min(walks * 2 * len(problem.players), budget.max_evals)
+def fastest_form(model: BlackBox, n_threads: int) -> BlackBox:
+    """Look inside the model as far as the result still gives the model's own answers."""
+    described = model.scorer.model
+    if described.stages is not None:
+        inner = after_transformers(model, *described.stages)
+        return inner if inner.pool is model.pool else fastest_form(inner, n_threads)
+    if model.scorer.source == "decision" or not (described.trees or described.linear):
+        return model
+    stand_in: StandIn | None = None
+    if described.trees and (ensemble := described.trees()):
+        stand_in = FusedTrees(model, ensemble, n_threads)
+    elif described.linear and (linear := described.linear()):
+        stand_in = Linear(model, linear)
+    if stand_in is not None and stand_in.reproduces_model():
+        return stand_in
+    reason = "could not be read" if stand_in is None else "as read did not reproduce its answers"
+    model.note += f" (black box: the model {reason})"
+    return model
 
-    if isinstance(model, FusedTrees) and model.is_additive and method != "sampling":
-        seconds = counting.estimated_seconds(problem, model.trees)
+
+def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: Budget) -> Solution:
+    """Solve for all `models` at once; their scores stand side by side."""
+    smaller, restore = paired(problem)
+    walks = max((_SPREAD[models[0].scorer.output] / budget.tolerance) ** 2, FEWEST_WALKS)
+    sampling_evals = min(smaller.n_cells * walks * 2 * problem.n_players, budget.max_evals)
+
+    additive = [model for model in models if isinstance(model, StandIn) and model.is_additive]
+    if len(additive) == len(models) and method != "sampling":
         # An exact answer is worth a second, however loose the tolerance.
-        limit = max(sampling_evals * model.seconds_per_eval, 1.0)
-        if seconds <= (_MAX_COUNTING_SECONDS if method == "exact" else limit):
-            return counting.count_paths(problem, model.trees, model.bins, budget)
+        limit = max(sampling_evals * sum(model.seconds_per_eval for model in additive), 1.0)
+        seconds = sum(model.exact_seconds(problem) for model in additive)
+        if seconds <= (_MAX_EXACT_SECONDS if method == "exact" else limit):
+            return Solution.side_by_side([model.solve_sums(problem, budget) for model in additive])
+
+    evaluator: Evaluator = models[0] if len(models) == 1 else SideBySide(models)
     if method == "exact":
-        _require_feasible(problem, model, budget)
-    elif method == "sampling" or not enumeration.is_cheap(problem, model, sampling_evals):
-        return sample(problem, model, budget)
-    return enumeration.enumerate_coalitions(problem, model, budget)
+        _require_feasible(smaller, evaluator, budget)
+    elif method == "sampling" or not enumeration.is_cheap(smaller, evaluator, sampling_evals):
+        return restore(sample(smaller, evaluator, budget))
+    return restore(enumeration.enumerate_coalitions(smaller, evaluator, budget))
 
 
-def _require_feasible(problem: Problem, model: BlackBox, budget: Budget) -> None:
-    n_players = len(problem.players)
-    if n_players > enumeration.MAX_PLAYERS:
-        cause = f"{n_players:,} players are over the limit of {enumeration.MAX_PLAYERS}"
+def _require_feasible(problem: Problem, model: Evaluator, budget: Budget) -> None:
+    if problem.n_players > enumeration.MAX_PLAYERS:
+        cause = f"{problem.n_players:,} players are over the limit of {enumeration.MAX_PLAYERS}"
     elif enumeration.enumeration_cost(problem, model, budget.max_evals) > budget.max_evals:
         cause = (
-            f"{2**n_players:,} coalitions of {problem.cells.shape[1]:,} rows against "
-            f"{len(problem.background):,} background rows may need more than "
+            f"{2**problem.n_players:,} coalitions of {problem.cells.nnz:,} rows against "
+            f"{len(problem.background):,} others may need more than "
             f"max_evals={budget.max_evals:,} evaluations"
         )
     else:

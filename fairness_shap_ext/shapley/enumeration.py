@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from fairness_shap_ext.inputs.table import Indices
-from fairness_shap_ext.shapley.blackbox import BlackBox, batches
+from fairness_shap_ext.shapley.blackbox import batches
+from fairness_shap_ext.shapley.evaluator import Evaluator
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, shapley_weights
 from fairness_shap_ext.shapley.runtime import Progress
 
@@ -21,13 +22,15 @@ _COALITION_COST = 200  # its bookkeeping, in evaluations
 _GLANCE = 256  # rows that often suffice to show that enumeration is too costly
 
 
-def enumeration_cost(problem: Problem, model: BlackBox, limit: float) -> float:
+def enumeration_cost(problem: Problem, model: Evaluator, limit: float) -> float:
     """An upper bound on the evaluations, or any figure above `limit` once that is certain."""
-    n_players = len(problem.players)
+    n_players = problem.n_players
     if n_players > MAX_PLAYERS:
         return np.inf
     for most in (_GLANCE, None):
-        sides = [_codes(model, rows[:most]) for rows in (_rows(problem), problem.background)]
+        sides = [
+            _codes(problem, model, rows[:most]) for rows in (_rows(problem), problem.background)
+        ]
         distinct = [_distinct_by_coalition(codes) for codes in sides]
         cost = float(distinct[0] @ distinct[1][::-1])
         if cost > limit:
@@ -35,21 +38,21 @@ def enumeration_cost(problem: Problem, model: BlackBox, limit: float) -> float:
     return cost
 
 
-def is_cheap(problem: Problem, model: BlackBox, limit: float) -> bool:
+def is_cheap(problem: Problem, model: Evaluator, limit: float) -> bool:
     """Whether enumeration, bookkeeping included, costs less than `limit` evaluations."""
     passes = (problem.cells.nnz + len(problem.background)) / 100
-    limit -= 2.0 ** min(len(problem.players), 64) * (_COALITION_COST + passes)
+    limit -= 2.0 ** min(problem.n_players, 64) * (_COALITION_COST + passes)
     return limit > 0 and enumeration_cost(problem, model, limit) <= limit
 
 
-def enumerate_coalitions(problem: Problem, model: BlackBox, budget: Budget) -> Solution:
-    n_players = len(problem.players)
+def enumerate_coalitions(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
+    n_players = problem.n_players
     worth = np.zeros((2**n_players, problem.n_cells, problem.n_scores))
     n_evals = 0
     with Progress(budget.progress, enumeration_cost(problem, model, np.inf)) as progress:
         for batch in _packed(_pieces(problem, model), model.batch_rows):
             by_player = np.hstack([piece.sources(n_players) for piece in batch])
-            outputs = model.scorer.finish(model.score_hybrids(by_player))
+            outputs = model.hybrids(by_player)
             cuts = np.cumsum([len(piece.pairs) for piece in batch])[:-1]
             for piece, part in zip(batch, np.split(outputs, cuts), strict=True):
                 worth[piece.coalition] += piece.worth(part)
@@ -89,11 +92,11 @@ class _Piece:
         return self.row_weights[:, row[starts]] @ means
 
 
-def _pieces(problem: Problem, model: BlackBox) -> Iterator[_Piece]:
+def _pieces(problem: Problem, model: Evaluator) -> Iterator[_Piece]:
     rows, background = _rows(problem), problem.background
     cell_of_row = np.repeat(np.arange(problem.n_cells), np.diff(problem.cells.indptr))
     shares = problem.background_weights / problem.background_weights.sum()
-    alike = _alike_by_coalition(_codes(model, rows), _codes(model, background))
+    alike = _alike_by_coalition(_codes(problem, model, rows), _codes(problem, model, background))
     for coalition, row_kind, background_kind in alike:
         n_kinds = row_kind.max() + 1
         row_weights: Any = np.bincount(
@@ -136,11 +139,11 @@ def _rows(problem: Problem) -> Indices:
     return np.asarray(problem.cells.indices, np.intp)
 
 
-def _codes(model: BlackBox, rows: Indices) -> list[Indices]:
+def _codes(problem: Problem, model: Evaluator, rows: Indices) -> list[Indices]:
     """Each player's values among `rows`, numbered from 0."""
-    codes = [np.zeros(len(rows), np.intp)] * len(model.players)
-    for column, player in enumerate(model.players.of_column):
-        codes[player] = _join(codes[player], pd.factorize(model.keys(column)[rows])[0])
+    codes = [np.zeros(len(rows), np.intp)] * problem.n_players
+    for player, keys in model.column_keys():
+        codes[player] = _join(codes[player], pd.factorize(keys[rows])[0])
     return codes
 
 

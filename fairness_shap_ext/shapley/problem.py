@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairness_shap_ext.inputs.players import Players
 from fairness_shap_ext.inputs.table import Indices
 
 Floats = NDArray[np.float64]
@@ -24,7 +23,8 @@ class Problem:
     cell_mass: Floats  # (cells,) on the scale of `background_weights` where that is X
     background: Indices
     background_weights: Floats
-    players: Players
+    background_is_x: bool
+    n_players: int
     contrasts: sparse.csr_array  # (contrasts, cells * scores): where the tolerance applies
 
     @property
@@ -34,10 +34,6 @@ class Problem:
     @property
     def n_scores(self) -> int:
         return int(self.contrasts.shape[1]) // self.n_cells
-
-    @property
-    def background_is_x(self) -> bool:
-        return bool(self.background[0] < self.cells.shape[1])
 
     def cell(self, position: int) -> tuple[Indices, Floats]:
         """A cell's rows, and their weights."""
@@ -69,6 +65,17 @@ class Solution:
     method: str
     n_evals: int
     converged: bool = True
+
+    @classmethod
+    def side_by_side(cls, exact: "list[Solution]") -> "Solution":
+        """Join the scores of exact solutions to one problem."""
+        return cls(
+            np.concatenate([solution.replicates for solution in exact], axis=2),
+            np.hstack([solution.cell_means for solution in exact]),
+            np.hstack([solution.background_mean for solution in exact]),
+            " and ".join(dict.fromkeys(solution.method for solution in exact)),
+            max(solution.n_evals for solution in exact),
+        )
 
 
 def standard_error(replicates: Floats) -> Floats:

@@ -13,32 +13,34 @@ from math import ceil
 import numpy as np
 
 from fairness_shap_ext.inputs.table import Indices
-from fairness_shap_ext.shapley.blackbox import BlackBox, Scores
+from fairness_shap_ext.shapley.blackbox import Scores
+from fairness_shap_ext.shapley.evaluator import Evaluator
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, standard_error
 from fairness_shap_ext.shapley.runtime import Progress, in_order
 from fairness_shap_ext.shapley.walks import credit, plan
 
 REPLICATES = 32
 _FIRST_DRAWS = 64  # for each replicate; fewer could miss a rare effect as large as the tolerance
+FEWEST_WALKS = REPLICATES * _FIRST_DRAWS
 _ROUNDING = 1e-12
 
 
-def sample(problem: Problem, model: BlackBox, budget: Budget) -> Solution:
+def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
     """Draw until every contrast's standard errors meet the tolerance, or the budget is spent."""
-    n_evals = model.pool.n_rows
-    draw_cost = max(REPLICATES * problem.n_cells * 2 * (len(problem.players) - 1), 1)  # at most
+    n_evals = model.n_rows
+    draw_cost = max(REPLICATES * problem.n_cells * 2 * (problem.n_players - 1), 1)  # at most
     if n_evals + draw_cost > budget.max_evals:
         raise ValueError(
             f"max_evals={budget.max_evals:,} is too few: scoring each row once and taking the "
             f"smallest sample can need {n_evals + draw_cost:,}. Raise max_evals."
         )
-    scores = model.score_pool()
-    ends = np.array(model.scorer.finish(scores), order="C")
+    ends, key = model.ends()
+    ends = np.array(ends, order="C")
     cell_means = problem.cells @ ends[: problem.cells.shape[1]]
     background_mean = np.average(ends[problem.background], 0, problem.background_weights)
-    walker = _Walker.start(problem, model, scores, ends, budget.random_state)
+    walker = _Walker.start(problem, model, key, ends, budget.random_state)
 
-    sums = np.zeros((REPLICATES, *cell_means.shape, len(problem.players)))
+    sums = np.zeros((REPLICATES, *cell_means.shape, problem.n_players))
     drawn, wanted, excess = 0, _FIRST_DRAWS, np.inf
     with Progress(budget.progress, wanted) as progress:
         while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
@@ -82,7 +84,7 @@ class _Quantiles:
     """Sets of weighted rows, each sorted by score."""
 
     rows: Indices
-    upper: Floats  # the set's number, plus the weight up to and including the row
+    upper: Floats | None  # the set's number plus the weight up to the row; None if all weigh alike
     last: Indices  # (sets,) where each set ends
 
     @classmethod
@@ -93,16 +95,22 @@ class _Quantiles:
             running = np.cumsum(weights[order])
             rows.append(members[order])
             upper.append(number + running / running[-1])
-        return cls(np.concatenate(rows), np.concatenate(upper), np.cumsum([*map(len, rows)]) - 1)
+        alike = all((weights == weights[0]).all() for _, weights in sets)
+        last = np.cumsum([*map(len, rows)]) - 1
+        return cls(np.concatenate(rows), None if alike else np.concatenate(upper), last)
 
     def at(self, number: Indices | int, quantile: Floats) -> Indices:
-        found = np.searchsorted(self.upper, number + quantile, side="right")
+        if self.upper is None:
+            sizes = np.diff(self.last, prepend=-1)[number]
+            found = self.last[number] + 1 - sizes + (quantile * sizes).astype(np.intp)
+        else:
+            found = np.searchsorted(self.upper, number + quantile, side="right")
         return self.rows[np.minimum(found, self.last[number])]
 
 
 @dataclass(frozen=True)
 class _Walker:
-    model: BlackBox
+    model: Evaluator
     ends: Floats  # (pool, scores)
     cells: _Quantiles
     background: _Quantiles
@@ -110,17 +118,14 @@ class _Walker:
 
     @classmethod
     def start(
-        cls, problem: Problem, model: BlackBox, scores: Scores, ends: Floats, seed: int | None
+        cls, problem: Problem, model: Evaluator, key: Scores, ends: Floats, seed: int | None
     ) -> "_Walker":
-        key = scores[:, 0]
-        if scores.shape[1] > 1:  # by top class, then by how clearly it leads
-            key = scores.argmax(axis=1) * (np.ptp(scores) + 1) + scores.max(axis=1)
         return cls(
             model,
             ends,
             _Quantiles.of([problem.cell(cell) for cell in range(problem.n_cells)], key),
             _Quantiles.of([(problem.background, problem.background_weights)], key),
-            np.random.default_rng(seed).random((REPLICATES, 2 + len(problem.players))),
+            np.random.default_rng(seed).random((REPLICATES, 2 + problem.n_players)),
         )
 
     def add_draws(self, start: int, count: int, sums: Floats, progress: Progress) -> int:

@@ -20,6 +20,7 @@ class Nodes(NamedTuple):
 
     depth: Indices
     is_right: NDArray[np.bool_]
+    right: Indices  # its right child; the left one comes next
     column: Indices  # -1 at a leaf
     player: Indices
     width: Indices  # the number of distinct players above the node
@@ -30,8 +31,8 @@ class Nodes(NamedTuple):
     missing_left: NDArray[np.bool_]
     category_start: Indices  # where its column's bins start in `category_left`
     category_left: NDArray[np.bool_]
-    value: Floats
-    score: Indices  # ascending
+    value: Floats  # (nodes, 1), or (nodes, scores) where every leaf adds to every score
+    score: Indices  # the first that it adds to; ascending
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class BinnedTrees:
 
 
 def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
-    by_score = np.argsort(ensemble.outputs, kind="stable")
+    outputs = np.zeros_like(ensemble.roots) if ensemble.outputs is None else ensemble.outputs
+    by_score = np.argsort(outputs, kind="stable")
     left, right, feature, roots = (
         np.array(field, np.intp)
         for field in (ensemble.left, ensemble.right, ensemble.feature, ensemble.roots[by_score])
@@ -96,9 +98,12 @@ def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
         category_left.append(goes_left)
         filled += len(goes_left)
 
+    position_of = np.zeros(len(left), np.intp)
+    position_of[order] = np.arange(len(order))
     nodes = Nodes(
         depth=depth,
         is_right=is_right,
+        right=position_of[right[order]],
         column=column,
         player=player[order],
         width=width,
@@ -109,8 +114,8 @@ def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
         missing_left=np.array(ensemble.missing_left[order], bool),
         category_start=category_start,
         category_left=np.concatenate(category_left),
-        value=np.array(ensemble.value[order], np.float64),
-        score=np.array(ensemble.outputs[by_score], np.intp)[np.cumsum(depth == 0) - 1],
+        value=np.array(ensemble.value[order], np.float64, order="C").reshape(len(order), -1),
+        score=np.array(outputs[by_score], np.intp)[np.cumsum(depth == 0) - 1],
     )
     return BinnedTrees(
         nodes, np.array(ensemble.intercept, np.float64), first_bin, edges.imag.copy()

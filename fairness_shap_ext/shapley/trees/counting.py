@@ -43,7 +43,7 @@ def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget
     # The background is the last set; where it is X, that holds only the rows outside all cells.
     mass = np.append(problem.cell_mass * problem.background_is_x, 0.0)
     mass[-1] = problem.background_weights.sum() - mass.sum() if len(sets[-1][0]) else 0.0
-    values = np.zeros((problem.n_cells, problem.n_scores, len(problem.players)))
+    values = np.zeros((problem.n_cells, len(trees.intercept), problem.n_players))
     means = np.tile(trees.intercept, (problem.n_cells, 1))
     with Progress(budget.progress, ends[-1] * sum(len(rows) for rows, _ in sets)) as progress:
         for start, stop in _runs_of_trees(nodes, ends, _MAX_COUNTS // len(sets)):
@@ -243,7 +243,7 @@ def _credit(
     means: Floats,
 ) -> None:
     """Rebuild F and B down each path, and add every leaf's Shapley values and mean."""
-    depth, width, slot = nodes.depth, nodes.width, nodes.slot
+    depth, width, slot, leaves = nodes.depth, nodes.width, nodes.slot, nodes.value
     n_levels = 1
     for node in range(start, stop):
         n_levels = max(n_levels, depth[node] + 1)
@@ -274,8 +274,9 @@ def _credit(
             players[slot[node]] = nodes.player[node]
             position += 1 << (size - (slot[node] < size))
             continue
-        whole, score, leaf = (1 << size) - 1, nodes.score[node], nodes.value[node]
-        means[score] += leaf * met[level, whole, 0]
+        whole, first = (1 << size) - 1, nodes.score[node]
+        for score in range(leaves.shape[1]):
+            means[first + score] += leaves[node, score] * met[level, whole, 0]
         for member in range(size):
             bit, gain = 1 << member, 0.0
             for rest in range(1 << (size - 1)):
@@ -283,4 +284,5 @@ def _credit(
                 joined = met[level, subset | bit, 0] * met[level, whole ^ subset ^ bit, 1]
                 alone = met[level, subset, 0] * met[level, whole ^ subset, 1]
                 gain += weights[size, popcount(np.uint64(subset))] * (joined - alone)
-            values[score, players[member]] += leaf * gain
+            for score in range(leaves.shape[1]):
+                values[first + score, players[member]] += leaves[node, score] * gain

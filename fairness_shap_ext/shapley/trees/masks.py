@@ -25,8 +25,8 @@ _STRIDE = 65  # 64 leaves, and a 0 for an empty word
 
 class LeafMasks(NamedTuple):
     reachable: Words  # (bins, words)
-    values: Floats  # (words * 65,)
-    first_word: Indices  # (scores + 1,)
+    values: Floats  # 65 for each word and each score that it adds to
+    spans: Words  # (scores, 3): its first word, the word after its last, and where its values start
     intercept: Floats  # (scores,)
     columns: Indices  # those that the trees read, sorted by player
     first_column: Indices  # (players + 1,)
@@ -47,8 +47,11 @@ def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
     leaves_before: Indices = np.cumsum(is_leaf) - is_leaf
     first_bit = 64 * tree_word[tree] + leaves_before - leaves_before[roots][tree]
 
-    values = np.zeros(tree_word[-1] * _STRIDE)
-    values[first_bit[is_leaf] + first_bit[is_leaf] // 64] = nodes.value[is_leaf]
+    n_shared = nodes.value.shape[1]  # scores that read the same leaves
+    values = np.zeros((n_shared, tree_word[-1] * _STRIDE))
+    values[:, first_bit[is_leaf] + first_bit[is_leaf] // 64] = nodes.value[is_leaf].T
+    family, member = np.divmod(np.arange(len(trees.intercept)), n_shared)
+    words = tree_word[np.searchsorted(nodes.score[roots], [family, family + 1])]
     reachable = np.full((tree_word[-1], len(trees.upper)), _ALL)
     _rule_out(nodes, first_bit, reachable)
 
@@ -56,8 +59,8 @@ def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
     columns = used[np.argsort(players.of_column[used], kind="stable")]
     return LeafMasks(
         np.ascontiguousarray(reachable.T),
-        values,
-        tree_word[np.searchsorted(nodes.score[roots], np.arange(len(trees.intercept) + 1))],
+        values.ravel(),
+        np.array([*words, member * values.shape[1]], np.uint64).T.copy(),
         trees.intercept,
         columns,
         np.searchsorted(players.of_column[columns], np.arange(len(players) + 1)),
@@ -68,11 +71,10 @@ def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
 def _rule_out(nodes: Nodes, first_bit: Indices, reachable: Words) -> None:
     """For every branch, clear its leaves from the bins that take the other branch."""
     stop = np.empty(len(first_bit), np.intp)  # the bit after each node's last leaf
-    right_child = np.empty(len(first_bit), np.intp)  # the latest at each depth, going backwards
     for node in range(len(first_bit) - 1, -1, -1):
         stop[node] = first_bit[node] + 1
         if nodes.column[node] >= 0:
-            right = right_child[nodes.depth[node] + 1]
+            right = nodes.right[node]
             stop[node] = stop[right]
             first, missing = nodes.first_bin[node], nodes.missing_bin[node]
             for side in range(2):
@@ -93,14 +95,12 @@ def _rule_out(nodes: Nodes, first_bit: Indices, reachable: Words) -> None:
                                 reachable[word, first + offset] &= keep
                     if nodes.missing_left[node] == side:
                         reachable[word, missing] &= keep
-        if nodes.is_right[node]:
-            right_child[nodes.depth[node]] = node
 
 
 @kernel
 def score_hybrids(masks: LeafMasks, bins: Bins, by_player: Indices) -> Floats:
     """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
-    reachable, values, first_word, intercept, columns, first_column = masks
+    reachable, values, spans, intercept, columns, first_column = masks
     scores = np.empty((by_player.shape[1], len(intercept)))
     state = np.empty(reachable.shape[1], np.uint64)
     for hybrid in range(len(scores)):
@@ -113,9 +113,9 @@ def score_hybrids(masks: LeafMasks, bins: Bins, by_player: Indices) -> Floats:
                 for word in range(len(state)):
                     state[word] &= reachable[found, word]
         for score in range(len(intercept)):
-            total = 0.0
-            for word in range(np.uint64(first_word[score]), np.uint64(first_word[score + 1])):
-                total += values[word * np.uint64(_STRIDE) + lowest_bit(state[word])]
+            total, first = 0.0, spans[score, 2]
+            for word in range(spans[score, 0], spans[score, 1]):
+                total += values[first + word * np.uint64(_STRIDE) + lowest_bit(state[word])]
             scores[hybrid, score] = intercept[score] + total
     return scores
 
@@ -123,7 +123,7 @@ def score_hybrids(masks: LeafMasks, bins: Bins, by_player: Indices) -> Floats:
 @kernel
 def score_walks(masks: LeafMasks, bins: Bins, walks: Walks) -> Floats:
     """The scores of every hybrid along the walks."""
-    reachable, values, first_word, intercept, columns, first_column = masks
+    reachable, values, spans, intercept, columns, first_column = masks
     rows, backgrounds, steps, lengths, offsets = walks
     n_players, n_words = steps.shape[1], reachable.shape[1]
     scores = np.empty((offsets[-1], len(intercept)))
@@ -163,10 +163,9 @@ def score_walks(masks: LeafMasks, bins: Bins, walks: Walks) -> Floats:
                         state[word] &= reachable[found, word]
                 hybrid = offsets[walk] + direction * (length - 1) + step - 1
                 for score in range(len(intercept)):
-                    total = 0.0
-                    start, stop = np.uint64(first_word[score]), np.uint64(first_word[score + 1])
-                    for word in range(start, stop):
+                    total, first = 0.0, spans[score, 2]
+                    for word in range(spans[score, 0], spans[score, 1]):
                         leaf = lowest_bit(state[word] & suffix[step, word])
-                        total += values[word * np.uint64(_STRIDE) + leaf]
+                        total += values[first + word * np.uint64(_STRIDE) + leaf]
                     scores[hybrid, score] = intercept[score] + total
     return scores

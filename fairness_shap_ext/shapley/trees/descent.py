@@ -1,0 +1,158 @@
+"""Score hybrid rows by descending trees that have too many leaves for masks.
+
+The hybrids of one direction of a walk descend together, as an interval of steps. The interval
+splits only where the walk's two rows part ways. Many rows advance a level at a time, with no
+branch on the way taken, so that the processor overlaps their reads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairness_shap_ext.inputs.players import Players
+from fairness_shap_ext.inputs.table import Indices
+from fairness_shap_ext.shapley.problem import Floats
+from fairness_shap_ext.shapley.runtime import kernel
+from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
+from fairness_shap_ext.shapley.walks import Walks
+
+_BLOCK = 128  # rows or walks that advance together
+_COLUMN, _CUT, _MISSING_LEFT, _RIGHT = range(4)
+
+
+class Branches(NamedTuple):
+    splits: NDArray[np.int32]  # (nodes, 4): what one step reads, side by side in memory
+    roots: Indices
+    nodes: Nodes
+    of_column: Indices
+    intercept: Floats
+
+
+def branches(trees: BinnedTrees, players: Players) -> Branches:
+    nodes = trees.nodes
+    missing_left = np.where(nodes.missing_left, nodes.missing_bin, -1)
+    splits = np.empty((len(missing_left), 4), np.int32)
+    for field, values in enumerate([nodes.column, nodes.cut, missing_left, nodes.right]):
+        splits[:, field] = values
+    roots = np.flatnonzero(nodes.depth == 0)
+    return Branches(splits, roots, nodes, players.of_column, trees.intercept)
+
+
+@kernel
+def _category_goes_left(nodes: Nodes, node: int, found: int) -> bool:
+    if found == nodes.missing_bin[node]:
+        return bool(nodes.missing_left[node])
+    return bool(nodes.category_left[nodes.category_start[node] + found - nodes.first_bin[node]])
+
+
+@kernel
+def score_hybrids(trees: Branches, bins: Bins, by_player: Indices) -> Floats:
+    """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
+    splits, roots, nodes, of_column, intercept = trees
+    n_rows, value = by_player.shape[1], nodes.value
+    mixed = np.empty((n_rows, bins.shape[1]), np.int32)
+    scores = np.empty((n_rows, len(intercept)))
+    for row in range(n_rows):
+        for column in range(bins.shape[1]):
+            player = min(of_column[column], len(by_player) - 1)
+            mixed[row, column] = bins[by_player[player, row], column]
+        for score in range(len(intercept)):
+            scores[row, score] = intercept[score]
+    active = np.empty((_BLOCK, 2), np.uint32)  # row, node
+    for root in roots:
+        first_score = nodes.score[root]
+        for first in range(0, n_rows, _BLOCK):
+            count = min(_BLOCK, n_rows - first)
+            for item in range(count):
+                active[item, 0], active[item, 1] = first + item, root
+            while count:
+                kept = 0
+                for item in range(count):
+                    row, node = active[item, 0], active[item, 1]
+                    column, cut = splits[node, _COLUMN], splits[node, _CUT]
+                    if column < 0:
+                        for score in range(value.shape[1]):
+                            scores[row, first_score + score] += value[node, score]
+                        continue
+                    found = mixed[row, np.uint32(column)]
+                    left = (found <= cut) | (found == splits[node, _MISSING_LEFT])
+                    if cut < 0:
+                        left = _category_goes_left(nodes, node, found)
+                    right = splits[node, _RIGHT]
+                    active[kept, 0], active[kept, 1] = row, right + left * (node + 1 - right)
+                    kept += 1
+                count = kept
+    return scores
+
+
+@kernel
+def score_walks(trees: Branches, bins: Bins, walks: Walks) -> Floats:
+    """The scores of every hybrid along the walks."""
+    splits, roots, nodes, of_column, intercept = trees
+    rows, backgrounds, steps, lengths, offsets = walks
+    n_walks, n_players, value = len(rows), steps.shape[1], nodes.value
+    # For each direction and column: the bin before its step, after it, and the hybrid it makes.
+    legs = np.empty((2 * n_walks, bins.shape[1], 3), np.int32)
+    position = np.empty(n_players, np.intp)
+    for walk in range(n_walks):
+        for step in range(n_players):
+            position[steps[walk, step]] = step
+        for column in range(bins.shape[1]):
+            ours, theirs = bins[rows[walk], column], bins[backgrounds[walk], column]
+            turn = offsets[walk] + position[of_column[column]]
+            forward, reverse = 2 * walk, 2 * walk + 1
+            legs[forward, column, 0], legs[forward, column, 1] = theirs, ours
+            legs[reverse, column, 0], legs[reverse, column, 1] = ours, theirs
+            legs[forward, column, 2], legs[reverse, column, 2] = turn, turn + lengths[walk] - 1
+
+    changes = np.zeros((offsets[-1] + 1, len(intercept)))  # from each hybrid to the next
+    active = np.empty((2, _BLOCK * n_players + 1, 4), np.uint32)  # leg, node, hybrids from, to
+    for root in roots:
+        first_score = nodes.score[root]
+        for first in range(0, 2 * n_walks, _BLOCK):
+            count, side = 0, 0
+            for leg in range(first, min(first + _BLOCK, 2 * n_walks)):
+                size = lengths[leg // 2] - 1
+                start = offsets[leg // 2] + leg % 2 * size
+                active[0, count, 0], active[0, count, 1] = leg, root
+                active[0, count, 2], active[0, count, 3] = start, start + size
+                count += size > 0
+            while count:
+                kept, other = np.uint64(0), 1 - side
+                for item in range(count):
+                    leg, node = active[side, item, 0], active[side, item, 1]
+                    low, high = active[side, item, 2], active[side, item, 3]
+                    column, cut = splits[node, _COLUMN], splits[node, _CUT]
+                    if column < 0:
+                        for score in range(value.shape[1]):
+                            changes[low, first_score + score] += value[node, score]
+                            changes[high, first_score + score] -= value[node, score]
+                        continue
+                    at, missing = np.uint32(column), splits[node, _MISSING_LEFT]
+                    before, after = legs[leg, at, 0], legs[leg, at, 1]
+                    left_before = (before <= cut) | (before == missing)
+                    left_after = (after <= cut) | (after == missing)
+                    if cut < 0:
+                        left_before = _category_goes_left(nodes, node, before)
+                        left_after = _category_goes_left(nodes, node, after)
+                    turn = min(max(np.uint32(legs[leg, at, 2]), low), high)
+                    turn += (left_before == left_after) * (high - turn)
+                    right = splits[node, _RIGHT]
+                    active[other, kept, 0] = leg
+                    active[other, kept, 1] = right + left_before * (node + 1 - right)
+                    active[other, kept, 2], active[other, kept, 3] = low, turn
+                    kept += np.uint64(turn > low)
+                    active[other, kept, 0] = leg
+                    active[other, kept, 1] = right + left_after * (node + 1 - right)
+                    active[other, kept, 2], active[other, kept, 3] = turn, high
+                    kept += np.uint64(high > turn)
+                count, side = np.intp(kept), other
+
+    scores = np.empty((offsets[-1], len(intercept)))
+    for score in range(len(intercept)):
+        total = intercept[score]
+        for hybrid in range(len(scores)):
+            total += changes[hybrid, score]
+            scores[hybrid, score] = total
+    return scores
