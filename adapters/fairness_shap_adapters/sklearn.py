@@ -27,14 +27,27 @@ def _is_estimator(model: Any) -> bool:
 def _from_method(method: Any) -> Model | None:
     """``model.predict_proba`` and its like, as shap's users pass them."""
     owner = method.__self__
-    if method.__name__ == "predict" and not hasattr(owner, "classes_"):
+    classifies = hasattr(owner, "classes_") or hasattr(owner, "predict_proba")
+    if method.__name__ == "predict" and not classifies:
         return None  # a regressor's, which may well give probabilities
     whole = adapt(owner)
     if method.__name__ == "predict_proba":
         return whole
     if method.__name__ == "decision_function":
         return replace(whole, probability=None, decision=None)
-    return replace(whole, probability=None, margin=None, decision=_predictor(owner, "predict"))
+    decision = whole.decision or _predictor(owner, "predict")
+    if whole.decision is None and whole.trees is not None:
+        decision = partial(_top_class, whole)  # the booster's own adapter prepares the rows
+    return replace(whole, probability=None, margin=None, decision=decision)
+
+
+def _top_class(model: Model, rows: Any) -> Any:
+    """The decisions of a model that has no rule of its own."""
+    score, cut = (model.probability, model.threshold) if model.probability else (model.margin, 0)
+    assert score is not None
+    scores = np.reshape(score(rows), (len(rows), -1))
+    binary = scores.shape[1] == 1 or (scores.shape[1] == 2 and model.probability)
+    return np.take(np.asarray(model.classes), scores[:, -1] > cut if binary else scores.argmax(1))
 
 
 def _from_estimator(model: Any) -> Model:
@@ -108,11 +121,13 @@ def _predict(method: Callable[[Any], Any], names: Any, rows: Any) -> Any:
     named = labels is not None and all(isinstance(label, str) for label in labels)
     if names is not None and not named and not hasattr(rows, "schema"):
         rows = pd.DataFrame(rows).set_axis(names, axis=1).infer_objects()
-    elif names is None and named and _checks_names(method):
+    elif names is None and named and _saw_no_names(method.__self__):
         rows = rows.to_numpy()
     return method(rows)
 
 
-def _checks_names(method: Any) -> bool:
-    """Whether the model recorded its input, so that having no names means it saw none."""
-    return hasattr(method.__self__, "n_features_in_")
+def _saw_no_names(model: Any) -> bool:
+    """scikit-learn's own estimators record any names; another's may use them without a record."""
+    if is_instance(model, "sklearn", "Pipeline"):
+        return _saw_no_names(model.steps[0][1])
+    return hasattr(model, "n_features_in_") and type(model).__module__.startswith("sklearn.")

@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairness_shap_adapters.frames import as_floats, as_pandas, categorical_positions
 from fairness_shap_adapters.xgboost_trees import read_categories, read_trees
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
@@ -98,36 +99,42 @@ class _Columns:
 
     def prepare(self, rows: Any) -> Any:
         """Give a frame the training names and category lists, which XGBoost may insist on."""
-        if isinstance(rows, np.ndarray):
-            return rows
+        rows = as_pandas(rows)
         if not isinstance(rows, pd.DataFrame):
-            frame = nw.from_native(rows, eager_only=True)
-            if all(dtype.is_numeric() for dtype in frame.schema.values()):
-                return frame.to_numpy()
-            rows = frame.to_pandas()
+            return rows
         rows = rows.set_axis(self.names or rows.columns, axis=1)
         for position, trained in self.categories.items():
-            column = rows.iloc[:, position].astype("category")
-            if list(column.cat.categories) != trained and column.dropna().isin(trained).all():
-                column = column.cat.set_categories(trained)
-            rows.isetitem(position, column)
+            rows.isetitem(position, _relisted(rows.iloc[:, position].astype("category"), trained))
         return rows
 
-    def encode(self, rows: Any) -> NDArray[np.float32]:
+    def encode(self, rows: Any) -> NDArray[np.floating]:
         rows = self.prepare(rows)
-        if isinstance(rows, pd.DataFrame):
-            for position, dtype in enumerate(rows.dtypes):
-                if isinstance(dtype, pd.CategoricalDtype):
-                    rows.isetitem(position, self._codes(position, rows.iloc[:, position]))
-            rows = rows.to_numpy(np.float32, na_value=np.nan)
-        encoded = np.asarray(rows, np.float32)
+        positions = categorical_positions(rows) if isinstance(rows, pd.DataFrame) else []
+        listed = {position: rows.dtypes.iloc[position].categories for position in positions}
+        encoded = as_floats(rows, np.float32, listed)
         if np.isnan(self.missing):
             return encoded
         return np.where(encoded == np.float32(self.missing), np.float32("nan"), encoded)
 
-    def _codes(self, position: int, column: Any) -> NDArray[np.float32]:
-        trained = self.categories.get(position, column.cat.categories)
-        codes = pd.Index(trained).get_indexer(column.cat.categories)
-        by_code = np.append(np.where(codes < 0, len(trained), codes), np.nan).astype(np.float32)
-        encoded: NDArray[np.float32] = by_code[column.cat.codes]
-        return encoded
+
+def _relisted(column: Any, trained: list[Any]) -> Any:
+    listed = list(column.cat.categories)
+    if trained in (listed, _cut_short(listed)):
+        return column
+    # XGBoost 3.2 would read an unseen name as its neighbour in the alphabet.
+    unseen = column[column.notna() & ~column.isin(trained)]
+    if len(unseen):
+        raise ValueError(
+            f"Column {column.name!r} holds {unseen.iloc[0]!r}, which is not among the categories "
+            "that XGBoost stored in training. Set such values to missing, and give the column "
+            "its list of categories from training."
+        )
+    return column.cat.set_categories(trained)
+
+
+def _cut_short(names: list[Any]) -> list[str]:
+    """Names as XGBoost 3.2 stores them: it cuts their bytes where their characters end."""
+    text = "".join(map(str, names)).encode()
+    ends = accumulate((len(str(name)) for name in names), initial=0)
+    cut = [text[start:stop].decode(errors="replace") for start, stop in pairwise(ends)]
+    return [] if text.isascii() else cut
