@@ -13,16 +13,18 @@ def shap_explanation(
     values: NDArray[np.float64],
     std_error: NDArray[np.float64],
     base_values: NDArray[np.float64],
-    row_names: list[str],
+    contrasts: list[str],
     feature_names: list[str],
 ) -> "shap.Explanation":
     """Return a plain 2-D ``shap.Explanation``: slicing one would drop any subclass."""
     import shap
 
-    return shap.Explanation(
+    explanation = shap.Explanation(
         values.copy(),
         base_values=base_values.copy(),
         error_std=std_error.copy(),
-        instance_names=list(row_names),
         feature_names=list(feature_names),
     )
+    # Not instance_names: shap cannot slice, scale or copy a row that has one.
+    explanation.contrasts = list(contrasts)
+    return explanation
