@@ -66,16 +66,18 @@ def _patch(shap: "ModuleType") -> None:
 
     @functools.wraps(original)
     def __init__(self: "Any", *args: "Any", **kwargs: "Any") -> None:
+        masker = args[1] if len(args) > 1 else kwargs.get("masker")
+        ours: Any = getattr(sys.modules.get(_INTEGRATION), "FairnessMasker", ())
         if type(self) is explainer:
             if kwargs.get("game") is None:
                 kwargs.pop("game", None)
-            masker = args[1] if len(args) > 1 else kwargs.get("masker")
-            our_masker = getattr(sys.modules.get(_INTEGRATION), "FairnessMasker", ())
-            if "game" in kwargs or isinstance(masker, our_masker):
+            if "game" in kwargs or isinstance(masker, ours):
                 # The way shap itself dispatches to its subclasses.
                 self.__class__ = importlib.import_module(_INTEGRATION).FairnessExplainer
                 self.__init__(*args, **kwargs)
                 return
+        elif isinstance(masker, ours):
+            masker._refuse(type(self).__name__)
         original(self, *args, **kwargs)
 
     __init__._takes_game = True  # type: ignore[attr-defined]
