@@ -4,6 +4,16 @@ from fairness_shap_ext.models.hooks import hookimpl, is_instance
 from fairness_shap_ext.models.linear import LinearScores
 from fairness_shap_ext.models.model import Model
 from fairness_shap_ext.models.plugins import adapt
+from fairness_shap_ext.models.scales import to_margin, to_probability
 from fairness_shap_ext.models.trees import TreeEnsemble
 
-__all__ = ["LinearScores", "Model", "TreeEnsemble", "adapt", "hookimpl", "is_instance"]
+__all__ = [
+    "LinearScores",
+    "Model",
+    "TreeEnsemble",
+    "adapt",
+    "hookimpl",
+    "is_instance",
+    "to_margin",
+    "to_probability",
+]

@@ -38,6 +38,9 @@ class Model:
     stages : (callable, Model), optional
         A transformation, each of whose output columns depends on one input column, and the
         model that reads its output. The pair is checked as a parsed model is.
+    raw : callable, optional
+        Returns outputs whose kind the user may name with ``adapt(model, returns=...)``, which
+        replaces the predictors above. If none of those is given, the user must.
 
     Examples
     --------
@@ -55,3 +58,4 @@ class Model:
     trees: Callable[[], TreeEnsemble | None] | None = None
     linear: Callable[[], LinearScores | None] | None = None
     stages: "tuple[Predictor, Model] | None" = None
+    raw: Predictor | None = None

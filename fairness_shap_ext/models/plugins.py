@@ -1,5 +1,6 @@
 """Find the adapters, and ask them about a model."""
 
+import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +43,8 @@ def adapt(
     model : object or callable
         A fitted model that an adapter knows, or a function of rows.
     returns : {"probabilities", "logits", "margins", "labels"}, optional
-        What a function returns; default probabilities. Logits become probabilities through the
+        What a function or a network returns. Default: probabilities for a function, and for a
+        network what its last layer or its loss tells. Logits become probabilities through the
         sigmoid or softmax. Margins are raw scores, positive for the second class, that imply
         no probability. The scale is never guessed from the range.
     classes : sequence, optional
@@ -57,14 +59,29 @@ def adapt(
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
     adapted = model if isinstance(model, Model) else None
-    if adapted is None and (returns is None or not callable(model)):
+    if adapted is None and not (returns and inspect.isroutine(model)):
         adapted = plugin_manager().hook.adapt_model(model=model)
-    if adapted is None:
-        adapted = _from_function(model, returns or "probabilities", classes)
-    elif returns is not None:
+    if adapted is None or (returns and adapted.raw is None and callable(model)):
+        if not callable(model):
+            raise TypeError(
+                f"No adapter knows the model, a {type(model).__name__}, and it is not callable. "
+                "Pass a fitted classifier, or a function from rows to probabilities."
+            )
+        adapted, returns = Model(raw=model), returns or "probabilities"
+    if returns is not None:
+        if adapted.raw is None:
+            raise ValueError(
+                f"returns={returns!r} describes a function, but a {type(model).__name__} declares "
+                "its own outputs. Leave it out, and choose the scale with output=."
+            )
+        if returns == "labels" and classes is None:
+            raise ValueError("returns='labels' needs the possible labels. Pass classes=[...].")
+        adapted = _declared(adapted, adapted.raw, returns)
+    if not (adapted.probability or adapted.margin or adapted.decision):
         raise ValueError(
-            f"returns={returns!r} describes a function, but a {type(model).__name__} declares "
-            "its own outputs. Leave it out, and choose the scale with output=."
+            f"Nothing tells what the {type(model).__name__} returns, and the scale is never "
+            "guessed from the range. Declare it with adapt(model, returns='logits'), "
+            "'probabilities' or 'margins'."
         )
     if classes is None:
         return adapted
@@ -75,22 +92,15 @@ def adapt(
     return replace(adapted, classes=labels)
 
 
-def _from_function(function: Any, returns: str, classes: Sequence[Any] | None) -> Model:
+def _declared(model: Model, raw: Predictor, returns: str) -> Model:
     require_choice("returns", returns, ("probabilities", "logits", "margins", "labels"))
-    if not callable(function):
-        raise TypeError(
-            f"No adapter knows the model, a {type(function).__name__}, and it is not callable. "
-            "Pass a fitted classifier, or a function from rows to probabilities."
-        )
-    if returns == "probabilities":
-        return Model(probability=function)
-    if returns == "logits":
-        return Model(probability=partial(_through_link, function), margin=function)
-    if returns == "margins":
-        return Model(margin=function)
-    if classes is None:
-        raise ValueError("returns='labels' needs the possible labels. Pass classes=[...].")
-    return Model(decision=function)
+    probability = {"probabilities": raw, "logits": partial(_through_link, raw)}
+    return replace(
+        model,
+        probability=probability.get(returns),
+        margin=raw if returns in ("logits", "margins") else None,
+        decision=raw if returns == "labels" else None,
+    )
 
 
 def _through_link(logits: Predictor, rows: Any) -> Any:

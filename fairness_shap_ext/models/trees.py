@@ -36,6 +36,8 @@ class TreeEnsemble:
         them, with NaN for missing values and whole-number codes for categories.
     categories_right : mapping, optional
         For each categorical node, the codes that go right; its threshold is not read.
+    margin_scale : float
+        The model's own margin is this multiple of the scores, where it is not the log-odds.
     """
 
     roots: NDArray[np.integer]
@@ -50,3 +52,4 @@ class TreeEnsemble:
     link: Literal["logistic", "identity"]
     encode: Callable[[Any], NDArray[np.floating]]
     categories_right: Mapping[int, NDArray[np.integer]] = field(default_factory=dict)
+    margin_scale: float = 1.0
