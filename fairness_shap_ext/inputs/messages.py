@@ -1,5 +1,7 @@
 """Wording that error messages share."""
 
+import inspect
+import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +14,14 @@ def listing(items: Iterable[Any]) -> str:
     quoted = [repr(item) for item in items]
     rest = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
     return ", ".join(quoted[:_LISTED]) + rest
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into the library, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("fairness_shap_ext."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def require_choice(argument: str, value: object, choices: Collection[str]) -> None:

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from numbers import Real
+from numbers import Number
 from operator import or_
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairness_shap_ext.inputs.columns import one_column, read_columns
 from fairness_shap_ext.inputs.messages import listing
-from fairness_shap_ext.inputs.table import Indices, Table, as_table
+from fairness_shap_ext.inputs.table import Indices, Table
 
 MAX_NUMERIC_LEVELS = 50
 MAX_LEVELS = 1_000
@@ -86,15 +86,16 @@ def read_people(
 
 def read_levels(given: Any, table: Table, argument: str) -> Levels:
     """Read one column or several; several mean their intersections."""
-    columns, names, positions = _columns(given, table, argument)
-    parts = [_factorize(column) for column in columns]
+    columns, names, positions = read_columns(given, table, argument)
+    parts = [_without_blanks(_factorize(column, argument)) for column in columns]
     for part, name in zip(parts, names or [argument] * len(parts), strict=True):
-        if len(part.values) > MAX_NUMERIC_LEVELS and isinstance(part.values[0], Real):
+        if len(part.values) > MAX_NUMERIC_LEVELS and isinstance(part.values[0], Number):
             raise ValueError(
                 f"{argument} is continuous: {name!r} has {len(part.values):,} distinct numbers, "
                 f"and at most {MAX_NUMERIC_LEVELS} are taken as categories. "
                 "Bin it first, for example with pandas.cut."
             )
+        _require_one_spelling(part.values, argument)
     levels = parts[0] if len(parts) == 1 else _intersect(parts)
     if len(levels.values) > MAX_LEVELS:
         raise ValueError(
@@ -114,16 +115,41 @@ def find(value: Any, among: Sequence[Any], argument: str, kind: str) -> int:
     raise ValueError(f"{argument} {value!r} is not one of the {kind}: {listing(among)}.")
 
 
+def _without_blanks(levels: Levels) -> Levels:
+    """Many CSV readers give a missing value as empty text."""
+    blank = [code for code, v in enumerate(levels.values) if isinstance(v, str) and not v.strip()]
+    return levels.among(~np.isin(levels.codes, blank)) if blank else levels
+
+
+def _require_one_spelling(values: list[Any], argument: str) -> None:
+    """A group split between two spellings would be compared with itself."""
+    spellings: dict[str, list[str]] = {}
+    for value in values:
+        if isinstance(value, str):
+            spellings.setdefault(value.strip().casefold(), []).append(value)
+    if twins := [value for alike in spellings.values() if len(alike) > 1 for value in alike]:
+        raise ValueError(
+            f"{argument} has values that differ only in letter case or outer spaces: "
+            f"{listing(twins)}. Spell each one way, for example with .str.strip().str.lower(), "
+            "or rename them if they are meant to differ."
+        )
+
+
 def _read_labels(y: Any, table: Table) -> Levels:
-    column, positions = _one_column(y, table, "y")
-    labels = _factorize(column)
+    column, positions = one_column(y, table, "y")
+    labels = _factorize(column, "y")
     if missing := int((labels.codes < 0).sum()):
         raise ValueError(f"y has {missing:,} missing labels. Drop those rows, or fill them in.")
     return Levels(labels.codes, labels.values, "y", positions)
 
 
 def _read_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
-    column, _ = _one_column(sample_weight, table, "sample_weight")
+    if isinstance(sample_weight, int | np.integer):  # scikit-learn would give it to every row
+        raise TypeError(
+            f"sample_weight is the number {sample_weight}. Pass one weight for each row, or the "
+            "name of a column of X."
+        )
+    column, _ = one_column(sample_weight, table, "sample_weight")
     try:
         weights: NDArray[np.float64] = pd.Series(column).to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
@@ -139,79 +165,16 @@ def _read_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | Non
     return None if (weights == weights[0]).all() else weights
 
 
-def _one_column(given: Any, table: Table, argument: str) -> tuple[Any, tuple[int, ...]]:
-    columns, _, positions = _columns(given, table, argument, may_list_names=False)
-    if len(columns) != 1:
-        raise ValueError(f"{argument} has {len(columns)} columns. Pass one value for each row.")
-    return columns[0], positions
-
-
-def _columns(
-    given: Any, table: Table, argument: str, *, may_list_names: bool = True
-) -> tuple[list[Any], list[str], tuple[int, ...]]:
-    """The columns in `given`, their names if any, and their positions if they are X's own."""
-    if isinstance(given, str | int | np.integer):
-        named = [given]
-    else:
-        named = list(given) if may_list_names and _lists_columns(given, table) else []
-    if named:
-        positions = tuple(table.position(name, argument) for name in named)
-        labels = table.labels
-        return [table.column(j) for j in positions], [labels[j] for j in positions], positions
-
-    _require_same_order(given, table, argument)
-    series = nw.from_native(given, series_only=True, pass_through=True) if _is_1d(given) else None
-    if isinstance(given, pd.Series | pd.Index | pd.Categorical):
-        frame = pd.DataFrame(given) if not isinstance(given, pd.Index) else given.to_frame()
-    elif isinstance(series, nw.Series):
-        frame = pd.DataFrame({series.name or 0: series.to_numpy()})
-    elif isinstance(given, list | tuple | range | dict):
-        frame = pd.DataFrame(given)
-    elif _is_1d(given):
-        frame = pd.DataFrame(np.asarray(given))
-    else:
-        frame = given
-    if hasattr(frame, "__len__") and len(frame) != table.n_rows:
-        raise ValueError(
-            f"{argument} has {len(frame):,} rows but X has {table.n_rows:,}. "
-            "Pass one value for each row of X."
-        )
-    own = as_table(frame, argument)
-    names = [name for name in own.names or [] if isinstance(name, str)]
-    columns = [own.column(j) for j in range(own.n_columns)]
-    return columns, names if len(names) == len(columns) else [], ()
-
-
-def _is_1d(given: Any) -> bool:
-    return len(getattr(given, "shape", ())) == 1
-
-
-def _lists_columns(given: Any, table: Table) -> bool:
-    """Whether a list names columns of X, and does not give a value for each row."""
-    if not isinstance(given, list | tuple) or len(given) > table.n_columns:
-        return False
-    if not all(isinstance(item, str | int | np.integer) for item in given):
-        return False
-    if len(given) != table.n_rows:
-        return True
-    return len(set(given)) == len(given) and all(item in table.labels for item in given)
-
-
-def _require_same_order(given: Any, table: Table, argument: str) -> None:
-    if isinstance(given, pd.Series | pd.DataFrame) and isinstance(table.native, pd.DataFrame):
-        ours, theirs = table.native.index, given.index
-        comparable = len(ours) == len(theirs) and ours.nlevels == theirs.nlevels
-        shuffled = comparable and not ours.equals(theirs) and theirs.isin(ours).all()
-        if shuffled and ours.isin(theirs).all():
-            raise ValueError(
-                f"{argument} has the index labels of X in another order, so its rows would be "
-                f"mismatched. Pass {argument}.loc[X.index], or {argument}.to_numpy() to match "
-                "by position."
-            )
-
-
-def _factorize(column: Any) -> Levels:
-    codes, uniques = pd.factorize(column)
+def _factorize(column: Any, argument: str) -> Levels:
+    if column.dtype.kind in "mM":
+        column = pd.Series(column)  # NumPy's own times turn into integers below
+    try:
+        codes, uniques = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"{argument} holds values that cannot be categories ({error}). "
+            "Pass one number or piece of text for each row."
+        ) from error
     values = [value.item() if isinstance(value, np.generic) else value for value in list(uniques)]
     if all(isinstance(value, float) and value.is_integer() for value in values):
         values = [int(value) for value in values]  # a missing value turns whole numbers to floats

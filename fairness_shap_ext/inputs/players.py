@@ -57,7 +57,7 @@ def _given_groups(feature_groups: Mapping[str, Any], table: Table) -> list[tuple
     groups = []
     owner: dict[int, str] = {}
     for name, members in feature_groups.items():
-        listed = [members] if isinstance(members, str | int) else list(members)
+        listed = list(members) if pd.api.types.is_list_like(members) else [members]
         columns = [table.position(member, f"feature_groups[{name!r}]") for member in listed]
         if not columns:
             raise ValueError(f"feature_groups[{name!r}] is empty. List its columns, or remove it.")

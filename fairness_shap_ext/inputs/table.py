@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairness_shap_ext.inputs.dtypes import in_common_dtype, stack_series
+from fairness_shap_ext.inputs.dtypes import in_common_dtype, plain_column, stack_series
 from fairness_shap_ext.inputs.messages import listing
 
 Indices = NDArray[np.intp]
@@ -63,7 +63,8 @@ class Table(ABC):
         """Find a column by name, or else by position."""
         if self.names is not None and column in self.names:
             return self.names.index(column)
-        if isinstance(column, int | np.integer) and 0 <= column < self.n_columns:
+        is_position = isinstance(column, int | np.integer) and not isinstance(column, bool)
+        if is_position and 0 <= column < self.n_columns:
             return int(column)
         advice = (
             f"X has {self.n_columns} unnamed columns: give a position, or pass feature_names."
@@ -75,8 +76,11 @@ class Table(ABC):
     def keys(self, position: int) -> NDArray[Any]:
         """Integers that are equal only where the column's values are."""
         if position not in self._keys:
-            self._keys[position] = _keys(self.column(position))
+            self._keys[position] = self._column_keys(position)
         return self._keys[position]
+
+    def _column_keys(self, position: int) -> NDArray[Any]:
+        return _keys(self.column(position))
 
     def _stacked_series(self, other: Table) -> list[Any]:
         return [
@@ -124,7 +128,9 @@ class PandasTable(Table):
         return self.native.iloc[start:stop]
 
     def take(self, rows: Indices) -> Any:
-        return self.native.take(rows).reset_index(drop=True)
+        taken = self.native.take(rows).reset_index(drop=True)
+        # pandas answers a request for every row with a view, which `.array` can write through.
+        return taken.copy() if len(rows) == self.n_rows else taken
 
     def mix(self, sources: Sequence[Indices]) -> Any:
         columns = (self.column(position) for position in range(self.n_columns))
@@ -152,7 +158,13 @@ class NarwhalsTable(Table):
         self._frame = frame
 
     def column(self, position: int) -> Any:
-        return self._frame[:, position].to_numpy()
+        return plain_column(self._frame[:, position])
+
+    def _column_keys(self, position: int) -> NDArray[Any]:
+        keys, series = super()._column_keys(position), self._frame[:, position]
+        if series.dtype.is_float() and series.null_count():  # NumPy spells null and NaN alike
+            return np.where(series.is_null().to_numpy(), -1, pd.factorize(keys)[0])
+        return keys
 
     def select(self, positions: Sequence[int]) -> Table:
         return NarwhalsTable(self._frame[:, list(positions)])
@@ -171,9 +183,9 @@ class NarwhalsTable(Table):
         for position in range(self.n_columns):
             column = self._frame[:, position]
             if isinstance(other, NarwhalsTable) and other._frame.implementation is backend:
-                added = other._frame[:, position]
+                added = other._frame[:, position].alias(column.name)
             else:
-                values = pd.Series(other.column(position)).astype(object)
+                values = _series(other, position).astype(object)
                 added = nw.new_series(
                     column.name, values.where(values.notna(), None).tolist(), backend=backend
                 )
@@ -224,7 +236,14 @@ def _wrap(data: Any, argument: str) -> Table:
         return NarwhalsTable(frame)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{argument} is a lazy frame. Collect it first.")
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"{argument} has rows of different lengths ({error}). Give every row each column."
+        ) from error
+    if not array.dtype.isnative:  # pandas and Numba read only this machine's byte order
+        array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
         array = np.asarray(data, dtype=object)  # or numbers beside text would turn into text
     if array.ndim != 2:
@@ -237,8 +256,13 @@ def _wrap(data: Any, argument: str) -> Table:
 
 def _keys(column: Any) -> NDArray[Any]:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        if column.dtype.itemsize > 8:
+            return np.unique(column, return_inverse=True)[1]
         return np.asarray(column).view(f"i{column.dtype.itemsize}")  # so that NaN equals NaN
-    codes: NDArray[np.intp] = pd.factorize(column)[0]
+    try:
+        codes: NDArray[np.intp] = pd.factorize(column)[0]
+    except (TypeError, NotImplementedError):  # lists and the like: every row counts as distinct
+        return np.arange(len(column))
     if column.dtype == object:  # encoders tell None from NaN
         missing = np.flatnonzero(codes < 0)
         codes[missing] -= np.array([v is None for v in np.asarray(column)[missing]], dtype=bool)
