@@ -1,6 +1,6 @@
 """Reduce a game to cells of rows, and two small matrices over the cells' mean outputs."""
 
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from fairness_shap_ext.games.definitions import Game, Labels, Stratum
 from fairness_shap_ext.inputs.classes import Classes
-from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import Levels, People, find
 from fairness_shap_ext.inputs.table import Indices
 
@@ -46,7 +46,7 @@ class GameWeights:
 
 def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -> GameWeights:
     groups, controls = _groups_and_controls(game, people)
-    own_strata = list(game.strata(Labels(classes, game.name)))
+    own_strata = _own_strata(game, classes)
     shape = (len(controls.values) * len(own_strata), len(groups.values))
     if (
         not 0 < shape[0] * shape[1] <= 2 * MAX_CONTRASTS
@@ -103,6 +103,18 @@ def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -
     )
     _warn_of_empty_sides(result)
     return result
+
+
+def _own_strata(game: Game, classes: Classes) -> list[Stratum]:
+    given: object = game.strata(Labels(classes, game.name))
+    strata: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    for stratum in strata:
+        if not isinstance(stratum, Stratum):
+            raise TypeError(
+                f"The game {game.name!r} gave a {type(stratum).__name__} as a stratum. "
+                "Make its strata method yield Stratum objects."
+            )
+    return strata
 
 
 def _groups_and_controls(game: Game, people: People) -> tuple[Levels, Levels]:
@@ -174,7 +186,8 @@ def _stratum_names(controls: Levels, strata: list[Stratum]) -> list[str]:
 def _within(name: str, stratum: str) -> str:
     if not stratum:
         return name
-    return f"{name} {'for' if stratum.startswith('class ') else 'among'} {stratum}"
+    is_class = stratum.startswith("class ") and " = " not in stratum  # a control may be so named
+    return f"{name} {'for' if is_class else 'among'} {stratum}"
 
 
 def _sides(groups: Levels, reference: Any) -> list[tuple[str, int, list[int]]]:
@@ -182,6 +195,8 @@ def _sides(groups: Levels, reference: Any) -> list[tuple[str, int, list[int]]]:
     names, everyone = groups.names, range(len(groups.values))
     if reference is None and len(names) > 2:
         return [(f"{names[g]} - rest", g, [h for h in everyone if h != g]) for g in everyone]
+    if isinstance(reference, str) and reference not in groups.values and reference in names:
+        reference = groups.values[names.index(reference)]  # an interval or a date, as it is shown
     base = 1 if reference is None else find(reference, groups.values, "reference", "groups")
     return [(f"{names[g]} - {names[base]}", g, [base]) for g in everyone if g != base]
 
@@ -208,7 +223,4 @@ def _warn_of_empty_sides(weights: GameWeights) -> None:
     empty = [
         _within(weights.groups[g], weights.strata[s]) for s, g in np.argwhere(weights.mass == 0)
     ]
-    warnings.warn(
-        f"No rows for {listing(empty)}, so these contrasts are NaN: {listing(undefined)}.",
-        stacklevel=5,
-    )
+    warn(f"No rows for {listing(empty)}, so these contrasts are NaN: {listing(undefined)}.")
