@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pluggy
 
-from fairness_shap_ext.inputs.messages import require_choice
+from fairness_shap_ext.inputs.messages import listing, require_choice
 from fairness_shap_ext.models import hooks
 from fairness_shap_ext.models.model import Model, Predictor
 from fairness_shap_ext.models.scales import to_probability
@@ -25,10 +25,13 @@ def plugin_manager() -> pluggy.PluginManager:
     manager.add_hookspecs(hooks)
     # One by one, since pluggy's own loader stops at the first failure.
     for entry in entry_points(group=hooks.PROJECT):
+        # Under its module's name, since two packages may give their entry points the same one.
+        if manager.has_plugin(entry.value):
+            continue
         try:
-            manager.register(entry.load(), entry.name)
+            manager.register(entry.load(), entry.value)
         except Exception as error:
-            manager.unregister(name=entry.name)
+            manager.unregister(name=entry.value)
             warnings.warn(f"The plugin {entry.name!r} was skipped: {error!r}", stacklevel=2)
     return manager
 
@@ -61,6 +64,11 @@ def adapt(
     adapted = model if isinstance(model, Model) else None
     if adapted is None and not (returns and inspect.isroutine(model)):
         adapted = plugin_manager().hook.adapt_model(model=model)
+        if not isinstance(adapted, Model | None):
+            raise TypeError(
+                f"An adapter gave a {type(adapted).__name__} for the {type(model).__name__}. "
+                "Make its adapt_model return a Model, or None."
+            )
     if adapted is None or (returns and adapted.raw is None and callable(model)):
         if not callable(model):
             raise TypeError(
@@ -85,16 +93,42 @@ def adapt(
         )
     if classes is None:
         return adapted
-    labels = np.asarray(classes, dtype=object).tolist()
+    labels = _read_labels(classes, adapted.classes)
     if adapted.decision is not None and returns is None:
         rename = dict(zip(adapted.classes or (), labels, strict=True))
         adapted = replace(adapted, decision=partial(_renamed, adapted.decision, rename))
     return replace(adapted, classes=labels)
 
 
+def _read_labels(classes: Any, own: Sequence[Any] | None) -> list[Any]:
+    """Check `classes`, which may rename a model's `own` classes but not shuffle them."""
+    if np.ndim(classes) != 1:
+        raise TypeError(
+            f"classes is a {type(classes).__name__}. Pass a list of the labels, in the order of "
+            "the model's outputs."
+        )
+    labels: list[Any] = np.asarray(classes, dtype=object).tolist()
+    if len(set(labels)) < max(len(labels), 2):
+        raise ValueError(f"classes is {labels!r}. Pass two or more distinct labels.")
+    if own is not None and len(own) != len(labels):
+        raise ValueError(
+            f"classes has {len(labels)} labels but the model has {len(own)}: {listing(own)}. "
+            "Pass one name for each."
+        )
+    if own is not None and set(own) == set(labels) and list(own) != labels:
+        raise ValueError(
+            f"classes lists the model's own classes in another order than its outputs, which are "
+            f"{listing(own)}. Leave it out, and choose the class with positive_label."
+        )
+    return labels
+
+
 def _declared(model: Model, raw: Predictor, returns: str) -> Model:
     require_choice("returns", returns, ("probabilities", "logits", "margins", "labels"))
-    probability = {"probabilities": raw, "logits": partial(_through_link, raw)}
+    probability: dict[str, Predictor] = {
+        "probabilities": raw,
+        "logits": partial(_through_link, raw),
+    }
     return replace(
         model,
         probability=probability.get(returns),
