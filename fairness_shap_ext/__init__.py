@@ -7,6 +7,7 @@ import _fairness_shap_hook
 
 if TYPE_CHECKING:
     from fairness_shap_ext import datasets as datasets
+    from fairness_shap_ext import testing as testing
     from fairness_shap_ext.explanation.api import explain as explain
     from fairness_shap_ext.explanation.result import FairnessExplanation as FairnessExplanation
     from fairness_shap_ext.games import Game as Game
@@ -27,7 +28,10 @@ _HOMES = {
     "adapt": "models",
     "explain": "explanation.api",
 }
-_SUBPACKAGES = ("datasets",)
+_SUBPACKAGES = (
+    "datasets",
+    "testing",
+)
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
 

@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
 
 def as_pandas(rows: Any) -> Any:
@@ -28,7 +29,7 @@ def as_floats(
 
     A frame's columns in `categories` become positions in their list, or NaN if not listed.
     """
-    rows = as_pandas(rows)
+    rows = rows.toarray() if sparse.issparse(rows) else as_pandas(rows)
     if not isinstance(rows, pd.DataFrame):
         return np.asarray(rows, dtype)
     for position, listed in (categories or {}).items():

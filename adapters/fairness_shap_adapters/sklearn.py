@@ -1,23 +1,38 @@
 """scikit-learn classifiers and Pipelines, and anything else that follows their interface."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
+from fairness_shap_adapters.frames import as_floats
+from fairness_shap_adapters.sklearn_calls import predictor
+from fairness_shap_adapters.sklearn_thresholds import with_threshold
+from fairness_shap_adapters.sklearn_trees import tree_parser
+from fairness_shap_ext.models import LinearScores, Model, adapt, hookimpl, is_instance
 
-_OUTPUT_OF = {"predict_proba": "probability", "decision_function": "margin", "predict": "decision"}
+_METHODS = ("predict_proba", "decision_function", "predict")
 
 
 @hookimpl(trylast=True)
 def adapt_model(model: Any) -> Model | None:
-    if inspect.ismethod(model) and model.__name__ in _OUTPUT_OF and _is_estimator(model.__self__):
+    if inspect.ismethod(model) and model.__name__ in _METHODS and _is_estimator(model.__self__):
         return _from_method(model)
-    return _from_estimator(model) if _is_estimator(model) else None
+    if not _is_estimator(model):
+        return None
+    if is_instance(model, "sklearn", "BaseEstimator"):
+        _require_fitted_classifier(model)
+    inner = _delegate(model)
+    # A subclass from elsewhere may do more than pass its rows on.
+    if inner is None or not type(model).__module__.startswith("sklearn."):
+        return describe(model)
+    if is_instance(model, "sklearn", "BaseThresholdClassifier"):
+        return with_threshold(adapt(inner), model, predictor(model, "predict"))
+    return adapt(inner)
 
 
 def _is_estimator(model: Any) -> bool:
@@ -35,10 +50,10 @@ def _from_method(method: Any) -> Model | None:
         return whole
     if method.__name__ == "decision_function":
         return replace(whole, probability=None, decision=None)
-    decision = whole.decision or _predictor(owner, "predict")
+    decision = whole.decision or predictor(owner, "predict")
     if whole.decision is None and whole.trees is not None:
         decision = partial(_top_class, whole)  # the booster's own adapter prepares the rows
-    return replace(whole, probability=None, margin=None, decision=decision)
+    return replace(whole, probability=None, margin=None, decision=decision, stages=None)
 
 
 def _top_class(model: Model, rows: Any) -> Any:
@@ -50,7 +65,8 @@ def _top_class(model: Model, rows: Any) -> Any:
     return np.take(np.asarray(model.classes), scores[:, -1] > cut if binary else scores.argmax(1))
 
 
-def _from_estimator(model: Any) -> Model:
+def describe(model: Any) -> Model:
+    """An estimator as its own methods show it."""
     if is_instance(model, "sklearn", "BaseEstimator"):
         _require_fitted_classifier(model)
     classes = getattr(model, "classes_", None)
@@ -63,17 +79,29 @@ def _from_estimator(model: Any) -> Model:
     pairwise = getattr(inner[-1], "decision_function_shape", None) == "ovo"
     has_margin = hasattr(model, "decision_function") and not (pairwise and len(model.classes_) > 2)
     has_probability = hasattr(model, "predict_proba")
-    # A tuned threshold may cut another score, or the other class, so its own answers are used.
-    decides = any(is_instance(part, "sklearn", "BaseThresholdClassifier") for part in inner)
+    # These decide by their margins, which may disagree with their probabilities.
+    decides = any(is_instance(inner[-1], "sklearn", n) for n in ("BaseSVC", "OneVsRestClassifier"))
+    is_linear = is_instance(model, "sklearn", "LinearClassifierMixin")
     names = getattr(model, "feature_names_in_", None)
-    return Model(
-        probability=_predictor(model, "predict_proba") if has_probability else None,
-        margin=_predictor(model, "decision_function") if has_margin else None,
-        decision=_predictor(model, "predict") if decides or not has_probability else None,
+    described = Model(
+        probability=predictor(model, "predict_proba") if has_probability else None,
+        margin=predictor(model, "decision_function") if has_margin else None,
+        decision=predictor(model, "predict") if decides or not has_probability else None,
         classes=None if classes is None else np.asarray(classes).tolist(),
         feature_names=None if names is None else list(names),
         n_features=getattr(model, "n_features_in_", None),
+        trees=tree_parser(model),
+        linear=partial(_read_weights, model) if is_linear else None,
     )
+    for part in inner:
+        if is_instance(part, "sklearn", "BaseThresholdClassifier"):
+            return with_threshold(described, part, predictor(model, "predict"))
+    return described
+
+
+def _read_weights(model: Any) -> LinearScores:
+    weights = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
+    return LinearScores(weights.T, np.zeros(len(weights)) + model.intercept_, as_floats)
 
 
 def _require_fitted_classifier(model: Any) -> None:
@@ -88,7 +116,9 @@ def _require_fitted_classifier(model: Any) -> None:
             "from rows to probabilities."
         )
     try:
-        check_is_fitted(model)
+        # A fixed threshold needs no fitting of its own.
+        fixed = is_instance(model, "sklearn", "FixedThresholdClassifier")
+        check_is_fitted(_delegate(model) if fixed else model)
     except NotFittedError:
         raise NotFittedError(f"The {name} is not fitted. Call its fit method first.") from None
     if not hasattr(model, "predict_proba") and not hasattr(model, "classes_"):
@@ -101,33 +131,15 @@ def _require_fitted_classifier(model: Any) -> None:
 def _unwrapped(model: Any) -> Iterator[Any]:
     """The model, then each model to which it leaves its final answer."""
     yield model
+    inner = model.steps[-1][1] if is_instance(model, "sklearn", "Pipeline") else _delegate(model)
+    if inner is not None:
+        yield from _unwrapped(inner)
+
+
+def _delegate(model: Any) -> Any:
+    """The model to which a wrapper hands its rows unchanged, and whose scores it returns."""
     if is_instance(model, "sklearn", "FrozenEstimator"):
-        yield from _unwrapped(model.estimator)
-    elif is_instance(model, "sklearn", "Pipeline"):
-        yield from _unwrapped(model.steps[-1][1])
-    elif hasattr(model, "best_estimator_"):
-        yield from _unwrapped(model.best_estimator_)
-
-
-def _predictor(model: Any, method: str) -> Callable[[Any], Any]:
-    return partial(_predict, getattr(model, method), getattr(model, "feature_names_in_", None))
-
-
-def _predict(method: Callable[[Any], Any], names: Any, rows: Any) -> Any:
-    """Give the rows column names if the model was fitted with them, and not otherwise."""
-    import pandas as pd
-
-    labels = getattr(rows, "columns", None)
-    named = labels is not None and all(isinstance(label, str) for label in labels)
-    if names is not None and not named and not hasattr(rows, "schema"):
-        rows = pd.DataFrame(rows).set_axis(names, axis=1).infer_objects()
-    elif names is None and named and _saw_no_names(method.__self__):
-        rows = rows.to_numpy()
-    return method(rows)
-
-
-def _saw_no_names(model: Any) -> bool:
-    """scikit-learn's own estimators record any names; another's may use them without a record."""
-    if is_instance(model, "sklearn", "Pipeline"):
-        return _saw_no_names(model.steps[0][1])
-    return hasattr(model, "n_features_in_") and type(model).__module__.startswith("sklearn.")
+        return model.estimator
+    if is_instance(model, "sklearn", "BaseThresholdClassifier"):
+        return getattr(model, "estimator_", model.estimator)
+    return getattr(model, "best_estimator_", None)

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
+from fairness_shap_adapters.errors import not_a_classifier, not_fitted
 from fairness_shap_adapters.frames import as_floats, as_pandas, categorical_positions
-from fairness_shap_adapters.xgboost_trees import read_categories, read_trees
+from fairness_shap_adapters.xgboost_trees import read_categories, read_trees, read_weights
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
 _LOGISTIC = ("binary:logistic", "reg:logistic", "multi:softprob")
@@ -23,9 +25,7 @@ _MARGINS_ONLY = ("binary:logitraw", "multi:softmax")
 def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "xgboost", "XGBClassifier"):
         if not model.__sklearn_is_fitted__():
-            raise ValueError(
-                f"The {type(model).__name__} is not fitted. Call its fit method first."
-            )
+            raise not_fitted(model)
         return _adapt(model.get_booster(), model)
     if is_instance(model, "xgboost", "Booster"):
         return _adapt(model, None)
@@ -38,13 +38,10 @@ def _adapt(booster: Any, classifier: Any) -> Model:
     try:
         learner = json.loads(booster.save_config())["learner"]
     except xgboost.core.XGBoostError:
-        raise ValueError("The Booster is not fitted. Train or load it first.") from None
+        raise not_fitted(booster) from None
     objective = learner["objective"]["name"]
     if objective not in (*_LOGISTIC, *_MARGINS_ONLY, "binary:hinge"):
-        raise TypeError(
-            f"The XGBoost model has the objective {objective!r}, which is not a classifier's. "
-            "Pass a function of rows, and declare its output with adapt(function, returns=...)."
-        )
+        raise not_a_classifier("XGBoost", objective)
     if int(learner["learner_model_param"]["num_target"]) > 1:
         raise ValueError(
             "The XGBoost model predicts several targets; expected one. "
@@ -86,6 +83,7 @@ def _adapt(booster: Any, classifier: Any) -> Model:
         feature_names=booster.feature_names,
         n_features=booster.num_features(),
         trees=None if is_linear else partial(read_trees, booster, learner, rounds, columns.encode),
+        linear=partial(read_weights, booster, learner, columns.encode) if is_linear else None,
     )
 
 
@@ -108,6 +106,9 @@ class _Columns:
         return rows
 
     def encode(self, rows: Any) -> NDArray[np.floating]:
+        if sparse.issparse(rows):  # absent entries are missing, not zero
+            entries, rows = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
+            rows[entries.row, entries.col] = entries.data
         rows = self.prepare(rows)
         positions = categorical_positions(rows) if isinstance(rows, pd.DataFrame) else []
         listed = {position: rows.dtypes.iloc[position].categories for position in positions}

@@ -1,4 +1,4 @@
-"""Read the trees out of a serialised XGBoost booster."""
+"""Read the trees or weights out of a serialised XGBoost booster."""
 
 import json
 import re
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairness_shap_ext.models import TreeEnsemble
+from fairness_shap_adapters.nodes import linked, two_scores_as_one
+from fairness_shap_ext.models import LinearScores, TreeEnsemble
 
 _DTYPES = {b"i": ">i1", b"U": ">u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4"}
 
@@ -31,41 +32,52 @@ def read_trees(
     if len(lefts) != n_trees:
         return None
     sizes = [len(left) for left in lefts]
-    roots = np.cumsum([0, *sizes[:-1]])
-    left, right = np.concatenate(lefts), np.concatenate(field("right_children"))
+    links = linked(sizes, np.concatenate(lefts), np.concatenate(field("right_children")))
     cut_or_leaf = np.concatenate(field("split_conditions")).astype(np.float32)
     dropout = _list(raw, "weight_drop")[:n_trees]
 
     categories = {}
     if "c" in (booster.feature_types or ()):
         parts = ("categories_nodes", "categories_segments", "categories_sizes", "categories")
-        for root, nodes, starts, counts, codes in zip(roots, *map(field, parts), strict=True):
+        for root, nodes, starts, counts, codes in zip(
+            links["roots"], *map(field, parts), strict=True
+        ):
             for node, start, count in zip(nodes, starts, counts, strict=True):
                 categories[int(root + node)] = codes[start : start + count]
 
-    n_scores = max(int(learner["learner_model_param"]["num_class"]), 1)
-    intercept = np.broadcast_to(json.loads(learner["learner_model_param"]["base_score"]), n_scores)
-    if learner["objective"]["name"].endswith(":logistic"):  # stored as a probability
-        intercept = np.log(intercept / (1 - intercept))
-    value = cut_or_leaf * (np.repeat(dropout, sizes) if len(dropout) else np.float64(1))
-    outputs = outputs[:n_trees]
-    if n_scores == 2:  # a softmax over two classes is a sigmoid of their difference
-        value *= np.repeat(2 * outputs - 1, sizes)
-        intercept, outputs = np.diff(intercept), 0 * outputs
-    return TreeEnsemble(
-        roots=roots,
-        outputs=outputs,
-        left=np.where(left < 0, -1, left + np.repeat(roots, sizes)),
-        right=np.where(left < 0, -1, right + np.repeat(roots, sizes)),
+    trees = TreeEnsemble(
+        **links,
+        outputs=outputs[:n_trees],
         feature=np.concatenate(field("split_indices")),
         threshold=np.nextafter(cut_or_leaf, np.float32("-inf")),  # XGBoost splits on <
         missing_left=np.concatenate(field("default_left")).astype(bool),
-        value=value,
-        intercept=intercept,
+        value=cut_or_leaf * (np.repeat(dropout, sizes) if len(dropout) else np.float64(1)),
+        intercept=_base_margin(learner),
         link="logistic",
         encode=encode,
         categories_right=categories,
     )
+    return two_scores_as_one(trees)
+
+
+def read_weights(
+    booster: Any, learner: dict[str, Any], encode: Callable[[Any], Any]
+) -> LinearScores:
+    """Parse a linear booster, to which a missing value adds nothing."""
+    base = _base_margin(learner)
+    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    weights = np.reshape(saved["weights"], (-1, len(base)))  # the last row is the bias
+    weights[-1] += base
+    if len(base) == 2:
+        weights = np.diff(weights)
+    return LinearScores(weights[:-1], weights[-1], lambda rows: np.nan_to_num(encode(rows)))
+
+
+def _base_margin(learner: dict[str, Any]) -> NDArray[np.floating]:
+    n_scores = max(int(learner["learner_model_param"]["num_class"]), 1)
+    base = np.zeros(n_scores) + json.loads(learner["learner_model_param"]["base_score"])
+    stored_as_probability = learner["objective"]["name"].endswith(":logistic")
+    return np.asarray(np.log(base / (1 - base)) if stored_as_probability else base)
 
 
 def read_categories(booster: Any) -> dict[int, list[Any]]:

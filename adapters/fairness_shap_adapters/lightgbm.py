@@ -1,0 +1,76 @@
+"""LightGBM's `LGBMClassifier` and `Booster`."""
+
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairness_shap_adapters.errors import not_a_classifier, not_fitted
+from fairness_shap_adapters.frames import as_floats, as_pandas, categorical_positions
+from fairness_shap_adapters.lightgbm_trees import read_trees
+from fairness_shap_ext.models import Model, hookimpl, is_instance
+
+_LOGISTIC = ("binary", "multiclass", "cross_entropy")
+
+
+@hookimpl
+def adapt_model(model: Any) -> Model | None:
+    if is_instance(model, "lightgbm", "LGBMClassifier"):
+        if not model.__sklearn_is_fitted__():
+            raise not_fitted(model)
+        return _adapt(model.booster_, model.predict_proba, model.classes_.tolist())
+    if is_instance(model, "lightgbm", "Booster"):
+        return _adapt(model, model.predict, None)
+    return None
+
+
+def _adapt(booster: Any, predict: Any, classes: list[Any] | None) -> Model:
+    if not booster.num_trees():
+        raise not_fitted(booster)
+    # Like predict, the text stops at the best round.
+    text = booster.model_to_string()
+    found = re.search(r"^objective=(\w+)", text[: text.index("\nTree=0")], re.MULTILINE)
+    objective = found[1] if found else "custom"
+    if objective not in (*_LOGISTIC, "multiclassova", "custom"):
+        raise not_a_classifier("LightGBM", objective)
+
+    def probability(rows: Any) -> Any:
+        rows = _prepare(rows)
+        # The classifier would warn that an array has no names.
+        return (predict if isinstance(rows, pd.DataFrame) else booster.predict)(rows)
+
+    def margin(rows: Any) -> Any:
+        return booster.predict(_prepare(rows), raw_score=True)
+
+    names = booster.feature_name()
+    return Model(
+        probability=probability if objective in _LOGISTIC else None,
+        margin=None if objective == "custom" else margin,
+        raw=margin if objective == "custom" else None,
+        classes=classes,
+        feature_names=None if names == [f"Column_{i}" for i in range(len(names))] else names,
+        n_features=len(names),
+        trees=partial(read_trees, text, partial(_encode, booster.pandas_categorical or [])),
+    )
+
+
+def _prepare(rows: Any) -> Any:
+    """Text stands for its category."""
+    rows = as_pandas(rows)
+    if isinstance(rows, pd.DataFrame):
+        for position, dtype in enumerate(rows.dtypes):
+            if pd.api.types.is_string_dtype(dtype):
+                rows.isetitem(position, rows.iloc[:, position].astype("category"))
+    return rows
+
+
+def _encode(trained: list[list[Any]], rows: Any) -> NDArray[np.floating]:
+    rows = _prepare(rows)
+    if isinstance(rows, pd.DataFrame):
+        # LightGBM keeps the lists of categories in order, but not the columns that they belong to.
+        categories = dict(zip(categorical_positions(rows), trained, strict=True))
+        return as_floats(rows, np.float64, categories)
+    return as_floats(rows, np.float64 if rows.dtype == np.float64 else np.float32)

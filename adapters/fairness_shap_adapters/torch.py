@@ -1,0 +1,144 @@
+"""PyTorch modules that map one tensor of rows to one tensor of scores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairness_shap_adapters.errors import not_fitted
+from fairness_shap_adapters.frames import as_floats
+from fairness_shap_adapters.networks import in_batches, not_one_output
+from fairness_shap_ext.models import Model, hookimpl, is_instance, to_margin, to_probability
+
+# Autograd's names for the steps that only move scores about, and for those that pick some out.
+_RESHAPING = ("View", "Reshape", "Squeeze", "Unsqueeze", "Clone", "ToCopy", "Alias")
+_PICKING = ("Select", "Slice")
+_BY_LOSS = {"BCEWithLogitsLoss": "logits", "CrossEntropyLoss": "logits", "BCELoss": "probabilities"}
+
+
+@hookimpl
+def adapt_model(model: Any) -> Model | None:
+    # On Keras's torch back end, its models are modules too.
+    if not is_instance(model, "torch", "Module") or is_instance(model, "keras", "Model"):
+        return None
+    network = _Network(model)
+    return Model(probability=network.probability, margin=network.margin, raw=network.raw)
+
+
+class _Network:
+    """Only a forward pass shows which step comes last, so the kind of output is found on use."""
+
+    def __init__(self, module: Any) -> None:
+        import torch
+
+        tensors = list(chain(module.parameters(), module.buffers()))
+        if any(map(torch.nn.parameter.is_lazy, tensors)):
+            raise not_fitted(module)
+        self._module = module
+        self._shapes = [tuple(tensor.shape) for tensor in tensors]
+        self._returns: str | None = None
+        self._takes_codes: bool | None = None
+
+    def raw(self, rows: Any) -> NDArray[Any]:
+        import torch
+
+        def forward(batch: NDArray[Any]) -> Any:
+            scores = self._forward(self._tensor(batch)).detach().cpu()
+            return (scores if scores.dtype == torch.float64 else scores.float()).numpy()
+
+        with _evaluating(self._module), torch.no_grad():
+            return in_batches(forward, self._shapes, as_floats(rows))
+
+    def probability(self, rows: Any) -> NDArray[Any]:
+        scores = self.raw(rows)
+        return to_probability(scores.astype(float)) if self._gives_logits(rows) else scores
+
+    def margin(self, rows: Any) -> NDArray[Any]:
+        scores = self.raw(rows)
+        if self._gives_logits(rows):
+            return scores
+        return to_margin(scores.reshape(len(scores), -1).astype(float))
+
+    def _tensor(self, rows: NDArray[Any]) -> Any:
+        """A copy in the module's own dtype and on its device, either of which may have changed."""
+        import torch
+
+        tensors = chain(self._module.parameters(), self._module.buffers())
+        like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+        if self._takes_codes is None:
+            self._takes_codes = self._refuses_floats(torch.tensor(rows[:1].copy()).to(like))
+        if self._takes_codes and (rows % 1).any():
+            raise ValueError(
+                f"The {type(self._module).__name__} looks its inputs up in an embedding, but the "
+                "rows hold numbers that are not whole. Pass the codes that it was trained on."
+            )
+        dtype = torch.long if self._takes_codes else like.dtype
+        return torch.tensor(np.ascontiguousarray(rows), dtype=dtype, device=like.device)
+
+    def _refuses_floats(self, row: Any) -> bool:
+        if any(is_instance(part, "torch", "Embedding") for part in self._module.modules()):
+            try:
+                self._module(row)
+            except RuntimeError as error:
+                return "indices" in str(error)
+        return False
+
+    def _forward(self, tensor: Any) -> Any:
+        scores = self._module(tensor)
+        if not is_instance(scores, "torch", "Tensor"):
+            raise not_one_output(self._module, f"a {type(scores).__name__} as its output")
+        # A bare squeeze() drops the axis of a single row.
+        return scores.reshape(1, -1) if len(tensor) == 1 else scores
+
+    def _gives_logits(self, rows: Any) -> bool:
+        self._returns = self._returns or self._by_last_step(rows) or self._by_loss()
+        if self._returns is None:
+            raise ValueError(
+                f"The {type(self._module).__name__} does not end in a sigmoid or a softmax and "
+                "holds no loss, so nothing tells what it returns. Declare it with "
+                "adapt(model, returns='logits'), 'probabilities' or 'margins'."
+            )
+        return self._returns == "logits"
+
+    def _by_last_step(self, rows: Any) -> str | None:
+        """Read autograd's record, which holds functions as well as layers, in the order run."""
+        import torch
+
+        with _evaluating(self._module), torch.inference_mode(False), torch.enable_grad():
+            tensor = self._tensor(as_floats(rows)[:2])
+            # The clone lets a first layer work in place.
+            step = self._forward(tensor.requires_grad_(tensor.is_floating_point()).clone()).grad_fn
+        picked = False
+        while step is not None and step.name().startswith(_RESHAPING + _PICKING):
+            picked |= step.name().startswith(_PICKING)
+            step = step.next_functions[0][0]
+        name = "" if step is None else step.name()
+        if name.startswith(("SigmoidBackward", "SoftmaxBackward")):
+            return "probabilities"
+        # Log-probabilities are logits, as long as every class has its own.
+        return "logits" if name.startswith("LogSoftmaxBackward") and not picked else None
+
+    def _by_loss(self) -> str | None:
+        kinds = {
+            kind
+            for part in self._module.modules()
+            for loss, kind in _BY_LOSS.items()
+            if is_instance(part, "torch", loss)
+        }
+        return kinds.pop() if len(kinds) == 1 else None
+
+
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    """Flag by flag, since `train()` would give every submodule the same mode afterwards."""
+    training = [part for part in module.modules() if part.training]
+    try:
+        for part in training:
+            part.training = False
+        yield
+    finally:
+        for part in training:
+            part.training = True
