@@ -81,3 +81,17 @@ def parity(outputs, X, groups, **options):
 def both_classes(score, total=1):
     """From the second class's score to both classes'; margins have a `total` of 0."""
     return lambda rows: np.column_stack([total - np.ravel(score(rows)), np.ravel(score(rows))])
+
+
+def marginal_draws(score, rows, background, n_draws, seed):
+    """Independent draws of each column's marginal contribution: (draws, columns)."""
+    rng = np.random.default_rng(seed)
+    explained = rows[rng.integers(len(rows), size=n_draws)]
+    hybrid = background[rng.integers(len(background), size=n_draws)]
+    draws, everyone = np.zeros(hybrid.shape), np.arange(n_draws)
+    before = np.array(score(hybrid), float)
+    for column in rng.random(hybrid.shape).argsort(axis=1).T:
+        hybrid[everyone, column] = explained[everyone, column]
+        after = np.array(score(hybrid), float)
+        draws[everyone, column], before = after - before, after
+    return draws

@@ -1,0 +1,93 @@
+"""What the sampler promises: honest errors, a budget, and the same answer for the same seed."""
+
+import numpy as np
+import pytest
+
+import fairness_shap_ext as fse
+from fairness_shap_ext.shapley import runtime
+from tests.shapley import forms
+
+
+def skewed(n_rows, n_columns, n_groups, seed=0):
+    """Rows whose features depend on their group."""
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(n_groups, size=n_rows)
+    shares = rng.uniform(0.2, 0.8, (n_groups, n_columns))
+    return rng, rng.binomial(forms.LEVELS - 1, shares[groups]).astype(float), groups
+
+
+@pytest.mark.parametrize(
+    ("make", "output", "n_groups", "tolerance"),
+    [
+        (forms.function, "probability", 2, 2e-3),
+        (forms.trees, "decision", 2, 2e-3),
+        (forms.trees, "probability", 3, 1e-3),
+    ],
+)
+def test_error_bars_cover_the_truth_without_padding(make, output, n_groups, tolerance):
+    rng, X, groups = skewed(400, 6, n_groups)
+    model = make(rng, list(range(6)), 6).model
+    options = {"sensitive_features": groups, "output": output}
+    truth = fse.explain(model, X, method="exact", **options).values
+    runs = [
+        fse.explain(model, X, method="sampling", tolerance=tolerance, random_state=seed, **options)
+        for seed in range(60)
+    ]
+    z = np.array([(e.values - truth) / e.std_error for e in runs])
+    assert 0.9 <= (np.abs(z) <= 1.96).mean() <= 0.98
+    assert 0.85 < z.std() < 1.2
+    assert max(e.std_error.max() for e in runs) <= tolerance
+
+
+@pytest.mark.parametrize("output", ["probability", "decision", "margin"])
+@pytest.mark.parametrize("make", [forms.trees, forms.deep_trees])
+def test_a_seed_gives_the_same_values_on_any_number_of_threads(make, output):
+    rng, X, groups = skewed(70_000, 10, 3)
+    model = make(rng, list(range(10)), 10).model
+    options = {"sensitive_features": groups, "output": output, "tolerance": 5e-3}
+    one, three = (fse.explain(model, X, n_jobs=n_jobs, **options) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one.values, three.values)
+    np.testing.assert_array_equal(one.std_error, three.std_error)
+
+
+def test_the_budget_is_kept_and_its_exhaustion_is_reported():
+    rng, X, groups = skewed(300, 8, 2)
+    probability, sizes = forms.function(rng, list(range(8)), 8).model.probability, []
+
+    def counted(rows):
+        sizes.append(len(rows))
+        return probability(rows)
+
+    with pytest.warns(UserWarning, match="max_evals=20,000"):
+        e = fse.explain(counted, X, sensitive_features=groups, tolerance=1e-6, max_evals=20_000)
+    assert not e.converged
+    assert 15_000 < e.n_evals <= 20_000
+    assert sum(sizes[2:]) == e.n_evals  # after the two probes of a few rows
+    np.testing.assert_allclose(e.values.sum(axis=1), e.total)
+
+
+def test_a_budget_too_small_for_any_sample_is_refused():
+    _, X, groups = skewed(300, 8, 2)
+    with pytest.raises(ValueError, match="max_evals=400 is too few"):
+        fse.explain(lambda rows: rows[:, 0] / 4, X, sensitive_features=groups, max_evals=400)
+
+
+def test_a_gap_that_one_row_carries_goes_to_the_feature_that_carries_it():
+    X, groups = np.random.default_rng(0).random((20_000, 20)), np.arange(20_000) % 2
+    X[0, 3] = 2
+    e = fse.explain(lambda rows: 1.0 * (rows[:, 3] > 1), X, sensitive_features=groups)
+    np.testing.assert_allclose(e.values[0], 1e-4 * (np.arange(20) == 3), atol=1e-12)
+
+
+def test_a_single_player_takes_the_whole_gap():
+    X = np.linspace(0, 1, 50)[:, None]
+    e = fse.explain(np.ravel, X, sensitive_features=X[:, 0] > 0.5, method="sampling")
+    np.testing.assert_allclose(e.values, [[X[:25].mean() - X[25:].mean()]])
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_slow_work_shows_a_bar_unless_told_not_to(progress, monkeypatch, capsys):
+    monkeypatch.setattr(runtime, "PROGRESS_DELAY", 0)
+    _, X, groups = skewed(50, 3, 2)
+    fse.explain(lambda rows: rows[:, 0] / 4, X, sensitive_features=groups, progress=progress)
+    assert ("Explaining" in capsys.readouterr().err) == progress
