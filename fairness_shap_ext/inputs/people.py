@@ -87,8 +87,13 @@ def read_people(
 def read_levels(given: Any, table: Table, argument: str) -> Levels:
     """Read one column or several; several mean their intersections."""
     columns, names, positions = read_columns(given, table, argument)
-    parts = [_without_blanks(_factorize(column, argument)) for column in columns]
-    for part, name in zip(parts, names or [argument] * len(parts), strict=True):
+    named_parts = [
+        (_without_blanks(part), name)
+        for column, name in zip(columns, names or [argument] * len(columns), strict=True)
+        for part in _split_tuples(_factorize(column, argument), argument)
+    ]
+    parts = [part for part, _ in named_parts]
+    for part, name in named_parts:
         if len(part.values) > MAX_NUMERIC_LEVELS and isinstance(part.values[0], Number):
             raise ValueError(
                 f"{argument} is continuous: {name!r} has {len(part.values):,} distinct numbers, "
@@ -113,6 +118,15 @@ def find(value: Any, among: Sequence[Any], argument: str, kind: str) -> int:
     if isinstance(wanted, Hashable) and wanted in positions:
         return positions[wanted]
     raise ValueError(f"{argument} {value!r} is not one of the {kind}: {listing(among)}.")
+
+
+def _split_tuples(levels: Levels, argument: str) -> list[Levels]:
+    """A column of tuples is several columns, and each is checked as one."""
+    lengths = {len(value) if isinstance(value, tuple) else 0 for value in levels.values}
+    if len(lengths) != 1 or max(lengths) < 2:
+        return [levels]
+    parts = [_factorize(pd.Series(part), argument) for part in zip(*levels.values, strict=True)]
+    return [Levels(np.append(part.codes, -1)[levels.codes], part.values) for part in parts]
 
 
 def _without_blanks(levels: Levels) -> Levels:

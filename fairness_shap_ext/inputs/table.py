@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -231,6 +232,8 @@ def _wrap(data: Any, argument: str) -> Table:
             f"{argument} is a sparse matrix; expected an array or a data frame. Pass the raw "
             f"frame with the whole Pipeline, or {argument}.toarray() if absent entries mean zero."
         )
+    if (pa := sys.modules.get("pyarrow")) and isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])  # as an array it would lose its column names
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return NarwhalsTable(frame)

@@ -41,7 +41,7 @@ def unnamed(kind):
     return kind().fit(X, Y)
 
 
-@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table, pa.record_batch])
 def test_columns_in_another_order_are_matched_by_name(named, container):
     rows = frame(sex=SEX)[["debt", "sex", "income", "age"]]
     others = frame(BACKGROUND, unrelated=1)[["age", "unrelated", "debt", "income"]]

@@ -139,9 +139,10 @@ def test_several_columns_mean_their_intersections(groups):
     assert e.contrasts[:2] == ["('F', 'a') - ('M', 'c')", "('F', 'b') - ('M', 'c')"]
 
 
-def test_an_intersection_is_unknown_if_a_part_is_and_dropped_if_empty():
+@pytest.mark.parametrize("container", [list, pd.Series, pd.DataFrame])
+def test_an_intersection_is_unknown_if_a_part_is_and_dropped_if_empty(container):
     race = np.where((SEX == "F") & (RACE == "a"), None, RACE)
-    e = explain({"sex": SEX, "race": race})
+    e = explain(container(list(zip(SEX, race, strict=True))))
     assert e.n_unknown == 4
     assert [rate.group for rate in e.rates] == [
         str(tuple(pair)) for pair in ("Fb", "Fc", "Ma", "Mb", "Mc")
