@@ -8,7 +8,9 @@ import _fairness_shap_hook
 if TYPE_CHECKING:
     from fairness_shap_ext import datasets as datasets
     from fairness_shap_ext import testing as testing
+    from fairness_shap_ext.explanation.api import compare as compare
     from fairness_shap_ext.explanation.api import explain as explain
+    from fairness_shap_ext.explanation.comparison import Comparison as Comparison
     from fairness_shap_ext.explanation.result import FairnessExplanation as FairnessExplanation
     from fairness_shap_ext.games import Game as Game
     from fairness_shap_ext.games import Labels as Labels
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package imports no framework.
 _HOMES = {
+    "Comparison": "explanation.comparison",
     "FairnessExplainer": "integrations.shap",
     "FairnessExplanation": "explanation.result",
     "FairnessMasker": "integrations.shap",
@@ -26,6 +29,7 @@ _HOMES = {
     "Labels": "games",
     "Stratum": "games",
     "adapt": "models",
+    "compare": "explanation.api",
     "explain": "explanation.api",
 }
 _SUBPACKAGES = (

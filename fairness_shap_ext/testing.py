@@ -1,6 +1,7 @@
 """A conformance suite for adapters, built in or not."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import permutations, product
 from types import ModuleType
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairness_shap_ext.explanation.api import explain
-from fairness_shap_ext.inputs.features import read_features
+from fairness_shap_ext.inputs.features import model_columns
 from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.models import Model, TreeEnsemble, adapt, to_probability
 from fairness_shap_ext.models.plugins import plugin_manager
@@ -60,8 +61,9 @@ def check_adapter(
         "Is the plugin installed, with an entry point in the group 'fairness_shap_ext'?",
     )
     described = adapt(answer)
-    pool = read_features(as_table(X), None, described.feature_names, described.n_features).pool
-    table = _with_hybrids(pool)
+    given = as_table(X)
+    columns = model_columns(given, described.feature_names, described.n_features)
+    table = _with_hybrids(given.select(columns))
     scorers, scores = {}, {}
     for output in outputs or [name for name in _OUTPUTS if getattr(described, name)]:
         try:
@@ -214,9 +216,10 @@ def _state(thing: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     elif id(thing) not in seen and not isinstance(thing, type) and path.count(".") < 8:
         seen.add(id(thing))
         if hasattr(thing, "__array__"):
-            held = thing.detach().cpu().double() if hasattr(thing, "detach") else thing
-            if (array := np.asarray(held)).dtype != object:
-                yield path, hash(array.tobytes())
+            with suppress(TypeError, ValueError):  # a symbolic tensor holds nothing
+                held = thing.detach().cpu().double() if hasattr(thing, "detach") else thing
+                if (array := np.asarray(held)).dtype != object:
+                    yield path, hash(array.tobytes())
         elif isinstance(thing, dict | list | tuple):
             for key, part in thing.items() if isinstance(thing, dict) else enumerate(thing):
                 yield from _state(part, f"{path}[{key!r}]", seen)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from fairness_shap_adapters.frames import as_floats
 from fairness_shap_adapters.sklearn_calls import predictor
+from fairness_shap_adapters.sklearn_pipeline import with_stages
 from fairness_shap_adapters.sklearn_thresholds import with_threshold
 from fairness_shap_adapters.sklearn_trees import tree_parser
 from fairness_shap_ext.models import LinearScores, Model, adapt, hookimpl, is_instance
@@ -96,7 +97,7 @@ def describe(model: Any) -> Model:
     for part in inner:
         if is_instance(part, "sklearn", "BaseThresholdClassifier"):
             return with_threshold(described, part, predictor(model, "predict"))
-    return described
+    return with_stages(described, model) if type(model).__name__ == "Pipeline" else described
 
 
 def _read_weights(model: Any) -> LinearScores:

@@ -1,15 +1,17 @@
-"""`explain`: from a model and its rows to the Shapley values of a fairness game."""
+"""`explain` and `compare`: from models and rows to the Shapley values of a fairness game."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fairness_shap_ext.conversions.from_fairlearn import as_game
-from fairness_shap_ext.explanation.assembly import explain_games, read_budget
+from fairness_shap_ext.explanation.assembly import Lineup, line_up, play
+from fairness_shap_ext.explanation.comparison import Comparison
 from fairness_shap_ext.explanation.result import FairnessExplanation
 from fairness_shap_ext.explanation.subject import read_subject
-from fairness_shap_ext.games import weigh
-from fairness_shap_ext.inputs.messages import require_choice
-from fairness_shap_ext.inputs.players import FeatureGroups, read_players
+from fairness_shap_ext.inputs.players import FeatureGroups
 from fairness_shap_ext.models.scoring import Output
 from fairness_shap_ext.shapley.choice import Method
 
@@ -99,22 +101,45 @@ def explain(
     >>> e.contrasts, e.total.round(3), e.values.round(3)
     (['F - M'], array([-0.2]), array([[-0.2,  0. ,  0. ]]))
     """
+    given = locals()
     chosen = as_game(game)
-    require_choice("method", method, ("auto", "exact", "sampling"))
-    subject = read_subject(
-        model,
-        X,
-        y,
-        sensitive_features=sensitive_features,
-        control_features=control_features,
-        sample_weight=sample_weight,
-        output=output,
-        threshold=threshold,
-        background=background,
-        positive_label=positive_label,
-        feature_names=feature_names,
-    )
-    budget = read_budget(subject, tolerance, max_evals, random_state, n_jobs, progress)
-    players = read_players(feature_groups, subject.table, subject.features)
-    weights = weigh(chosen, subject.people, subject.classes, reference)
-    return explain_games(subject, chosen, weights, players, method, budget)
+    return play(_line_up([model], given), chosen, reference, np.ones((1, 1)))[0]
+
+
+def compare(model_a: Any, model_b: Any, X: Any, y: Any = None, **options: Any) -> Comparison:
+    """Explain two models and their difference from shared draws, for fairness and accuracy.
+
+    Parameters
+    ----------
+    model_a, model_b : object or callable
+        As `explain` takes them. They may read different columns of `X`.
+    X, y, **options
+        As in `explain`. Accuracy is explained only if `y` is given.
+
+    Examples
+    --------
+    >>> X = np.array([[0.2, 0.5], [0.4, 0.1], [0.6, 0.5], [0.8, 0.1]])
+    >>> r = compare(lambda x: x[:, 0], lambda x: x[:, 1], X, sensitive_features=[*"FFMM"])
+    >>> r.original.total.round(3), r.corrected.total.round(3)
+    (array([-0.4]), array([0.]))
+    """
+    given = inspect.signature(explain).bind(None, X, y, **options)
+    given.apply_defaults()
+    game = as_game(given.arguments["game"])
+    lineup = _line_up([model_a, model_b], given.arguments)
+    sums = np.array([[1.0, 0.0], [-1.0, 1.0], [0.0, 1.0]])
+    original, perturbation, corrected = play(lineup, game, given.arguments["reference"], sums)
+    accuracy = None
+    if y is not None and game.name != "accuracy":
+        before, change, after = play(lineup, as_game("accuracy"), None, sums)
+        accuracy = Comparison(before, change, after)
+    return Comparison(original, perturbation, corrected, accuracy)
+
+
+def _line_up(models: list[Any], given: Mapping[str, Any]) -> Lineup:
+    """Hand each step those of `explain`'s arguments that it names."""
+
+    def wanted_by(step: Callable[..., Any]) -> dict[str, Any]:
+        return {name: given[name] for name in inspect.signature(step).parameters if name in given}
+
+    return line_up(read_subject(models, **wanted_by(read_subject)), **wanted_by(line_up))

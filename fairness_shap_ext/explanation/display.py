@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import textwrap
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairness_shap_ext.explanation import wording
+from fairness_shap_ext.explanation.comparison import Comparison
 
 if TYPE_CHECKING:
     from fairness_shap_ext.explanation.result import FairnessExplanation, GroupRate
 
-_MAX_FEATURES, _MAX_CONTRASTS, _MAX_RATES = 15, 6, 16
+_MAX_FEATURES, _MAX_CONTRASTS, _MAX_RATES, _MAX_COMPARED = 15, 6, 16, 3
 _WIDTH, _LABEL_WIDTH = 100, 36
 _GAP = "   "
 
@@ -38,7 +39,7 @@ class _Line:
 _Section = list[_Line | _Table]
 
 
-def as_text(e: FairnessExplanation) -> str:
+def as_text(e: FairnessExplanation | Comparison) -> str:
     """Return plain text, at most 100 columns wide."""
     return "\n\n".join(
         "\n".join(
@@ -48,7 +49,7 @@ def as_text(e: FairnessExplanation) -> str:
     )
 
 
-def as_html(e: FairnessExplanation) -> str:
+def as_html(e: FairnessExplanation | Comparison) -> str:
     """Return an HTML fragment that takes its colours from the page."""
     sections = "".join(
         '<div style="margin-bottom:0.8em;overflow-x:auto">'
@@ -62,7 +63,12 @@ def as_html(e: FairnessExplanation) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{sections}</div>'
 
 
-def _sections(e: FairnessExplanation) -> list[_Section]:
+def _sections(shown: FairnessExplanation | Comparison) -> list[_Section]:
+    if isinstance(shown, Comparison):
+        e, games = shown.perturbation, filter(None, (shown, shown.accuracy))
+        body = [section for game in games for section in _side_by_side(game)]
+    else:
+        e, body = shown, [_values(shown), _groups(shown)]
     heading: _Section = [
         _Line(f"{wording.game(e)}: Shapley values", strong=True),
         _Line(f"Output: {e.output}; a rate is the {wording.scale(e)}"),
@@ -73,7 +79,24 @@ def _sections(e: FairnessExplanation) -> list[_Section]:
     method: _Section = [_Line(f"Method: {e.method}; evaluations: {e.n_evals:,}")]
     if not e.converged:
         method.append(_Line(wording.NOT_CONVERGED, strong=True))
-    return [section for section in (heading, _values(e), _groups(e), method) if section]
+    return [section for section in (heading, *body, method) if section]
+
+
+def _side_by_side(r: Comparison) -> list[_Section]:
+    """A table for each of the largest contrasts, with the three models as its columns."""
+    first, sections = r.original, []
+    shown = wording.largest_contrasts(first, range(len(first.contrasts)), _MAX_COMPARED)
+    for c in shown:
+        fields: dict[str, Any] = {
+            field: np.array([getattr(e, field)[c] for e in r.parts.values()])
+            for field in ("values", "std_error", "total", "base_values")
+        }
+        columns = replace(first, contrasts=[name.capitalize() for name in r.parts], **fields)
+        sections.append([_Line(wording.title(first, [c]), strong=True), *_values(columns)])
+    if len(shown) < len(first.contrasts):
+        count = f"{len(shown)} largest gaps of {len(first.contrasts):,} contrasts"
+        sections.append([_Line(f"Showing the {count}; to_frame() has every value.")])
+    return sections
 
 
 def _values(e: FairnessExplanation) -> _Section:

@@ -47,7 +47,7 @@ def plot(
     if kind not in (None, "waterfall", "bar"):
         raise ValueError(f"kind is {kind!r}. Pass 'waterfall', 'bar' or None.")
     _check_max_features(max_features)
-    chosen = list(range(len(e.contrasts))) if contrast is None else [_position(e, contrast)]
+    chosen = list(range(len(e.contrasts))) if contrast is None else [contrast_position(e, contrast)]
     if kind == "waterfall" and len(chosen) != 1:
         raise ValueError(
             f"A waterfall shows one contrast but there are {len(chosen):,}. "
@@ -89,7 +89,7 @@ def waterfall(
     max_features : int
         Features beyond this many are summed into one bar.
     """
-    contrast = _position(e, contrast)
+    contrast = contrast_position(e, contrast)
     _check_max_features(max_features)
     rows = wording.feature_rows(e, [contrast], max_features, _feature_positions(e, order))
     names = [*rows.names, "Total"]
@@ -312,7 +312,7 @@ def _inches(labels: list[str]) -> float:
     return (max(map(len, labels)) + 1) * _points("small") * _CHAR_INCHES
 
 
-def _position(e: FairnessExplanation, contrast: int | str) -> int:
+def contrast_position(e: FairnessExplanation, contrast: int | str) -> int:
     count = len(e.contrasts)
     if isinstance(contrast, str) and contrast in e.contrasts:
         return e.contrasts.index(contrast)

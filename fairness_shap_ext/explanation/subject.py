@@ -1,28 +1,43 @@
-"""A model together with the rows that it is judged on, all checked."""
+"""Models together with the rows that they are judged on, all checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from fairness_shap_ext.inputs.classes import Classes, read_classes
-from fairness_shap_ext.inputs.features import Features, read_features
-from fairness_shap_ext.inputs.people import People, read_people
+from fairness_shap_ext.inputs.features import Features, model_columns, read_features
+from fairness_shap_ext.inputs.grouped import GroupedTable
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.people import Levels, People, read_levels, read_people
 from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.models import adapt
 from fairness_shap_ext.models.scoring import Output, Scorer, choose_scorer
+
+_ORIENTING_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One model, and its own view of the pool."""
+
+    scorer: Scorer
+    pool: Table
+    columns: list[int]  # where its columns stand in the whole pool; any group comes after them
 
 
 @dataclass(frozen=True)
 class Subject:
     table: Table
-    features: Features
+    features: Features  # the columns that any of the models reads
     people: People
     classes: Classes
-    scorer: Scorer
+    readers: list[Reader]
 
 
 def read_subject(
-    model: Any,
+    models: Sequence[Any],
     X: Any,
     y: Any,
     *,
@@ -35,13 +50,66 @@ def read_subject(
     background: Any = None,
     feature_names: Sequence[str] | None = None,
 ) -> Subject:
-    adapted = adapt(model)
+    adapted = [adapt(model) for model in models]
     table = as_table(X, "X", feature_names)
-    names = adapted.feature_names
-    if table.names is None and names is not None and len(names) == table.n_columns:
-        table.names = list(names)
+    for names in (model.feature_names for model in adapted):
+        if table.names is None and names is not None and len(names) == table.n_columns:
+            table.names = list(names)
     people = read_people(table, y, sensitive_features, control_features, sample_weight)
-    features = read_features(table, background, names, adapted.n_features, people.described)
-    scorer, n_classes = choose_scorer(adapted, output, threshold, features.pool)
-    classes = read_classes(adapted.classes, n_classes, people.labels, positive_label)
-    return Subject(table, features, people, classes, scorer)
+    own = [model_columns(table, m.feature_names, m.n_features, people.described) for m in adapted]
+    every = list(dict.fromkeys(column for columns in own for column in columns))
+    features = read_features(table, background, every)
+
+    readers, all_classes = [], []
+    for model, columns in zip(adapted, own, strict=True):
+        positions = [every.index(column) for column in columns]
+        pool = features.pool.only(positions)
+        if model.reads_group:
+            groups = _groups_of_pool(people, features, sensitive_features, background)
+            pool = GroupedTable(pool, groups)
+        scorer, n_classes = choose_scorer(model, output, threshold, pool)
+        output = scorer.output  # the first model settles the scale for the rest
+        all_classes.append(read_classes(model.classes, n_classes, people.labels, positive_label))
+        readers.append(Reader(scorer, pool, positions))
+        _require_right_way_round(readers[-1], all_classes[-1])
+    for other in all_classes[1:]:
+        if other.values != all_classes[0].values:
+            raise ValueError(
+                f"One model has the classes {listing(all_classes[0].values)} and the other "
+                f"{listing(other.values)}. Name both alike with adapt(model, classes=[...])."
+            )
+    return Subject(table, features, people, all_classes[0], readers)
+
+
+def _groups_of_pool(people: People, features: Features, named: Any, background: Any) -> Levels:
+    groups = people.groups
+    if groups is None:
+        raise ValueError("The model reads each row's group. Pass sensitive_features.")
+    if features.background_is_x:
+        return groups
+    if not groups.columns:
+        raise ValueError(
+            "The model reads each row's group, and the background's groups are not known. Put "
+            "them in a column of both X and background, and name it as sensitive_features."
+        )
+    others = read_levels(named, as_table(background, "background"), "sensitive_features")
+    values = list(dict.fromkeys([*groups.values, *others.values]))
+    recode = np.array([*map(values.index, others.values), -1])
+    return replace(groups, codes=np.append(groups.codes, recode[others.codes]), values=values)
+
+
+def _require_right_way_round(reader: Reader, classes: Classes) -> None:
+    """A function that scores "approved" would be read as scoring "denied", which sorts last."""
+    labels, guessed = classes.of_row, reader.scorer.model.classes is None
+    if labels is None or not guessed or [*map(type, classes.values)] != [str, str]:
+        return
+    rows = np.linspace(0, len(labels) - 1, min(len(labels), _ORIENTING_ROWS)).astype(np.intp)
+    scores, second = reader.scorer.scores(reader.pool.take(rows))[:, 0], labels[rows]
+    covariance = np.mean((scores - scores.mean()) * (second - second.mean()))
+    if covariance * np.sqrt(len(rows)) < -3 * scores.std() * second.std():
+        first, last = classes.values
+        raise ValueError(
+            f"The model's score is read as that of {last!r}, which sorts last, but it is higher "
+            f"for rows labelled {first!r}. Name the classes, with the one that it scores last: "
+            f"adapt(model, classes=[{last!r}, {first!r}])."
+        )

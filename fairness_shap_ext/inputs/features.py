@@ -23,34 +23,23 @@ class Features:
         return self.pool.n_rows == self.n_rows
 
 
-def read_features(
-    table: Table,
-    background: Any,
-    model_names: Sequence[Hashable] | None,
-    model_width: int | None,
-    described: Sequence[Collection[int]] = (),
-) -> Features:
-    """Select the model's columns; `described` lists sets of columns that it may not read."""
-    columns = _model_columns(table, model_names, model_width, described)
-    pool = _select(table, columns)
+def read_features(table: Table, background: Any, columns: list[int]) -> Features:
+    pool = table.only(columns)
     if background is not None and background is not table.native:
         other = as_table(background, "background")
-        stacked = pool.stack(_select(other, _background_columns(other, table, columns)))
+        stacked = pool.stack(other.only(_background_columns(other, table, columns)))
         if not _halves_agree(stacked, pool.n_rows):
             pool = stacked
     return Features(pool, table.n_rows, columns)
 
 
-def _select(table: Table, columns: list[int]) -> Table:
-    return table if columns == list(range(table.n_columns)) else table.select(columns)
-
-
-def _model_columns(
+def model_columns(
     table: Table,
     names: Sequence[Hashable] | None,
     width: int | None,
-    described: Sequence[Collection[int]],
+    described: Sequence[Collection[int]] = (),
 ) -> list[int]:
+    """Find the model's columns; `described` lists sets of columns that it may not read."""
     if names is not None and table.names is not None:
         found = _by_name([str(name) for name in names], table)
         if None not in found:

@@ -33,9 +33,9 @@ class Table(ABC):
     def column(self, position: int) -> Any:
         """One column, as a NumPy array or a pandas Series."""
 
-    @abstractmethod
     def select(self, positions: Sequence[int]) -> Table:
         """These columns, in this order."""
+        raise NotImplementedError
 
     @abstractmethod
     def take(self, rows: Indices) -> Any:
@@ -49,9 +49,13 @@ class Table(ABC):
     def mix(self, sources: Sequence[Indices]) -> Any:
         """Hybrid rows in the user's type: column j is taken from the rows ``sources[j]``."""
 
-    @abstractmethod
     def stack(self, other: Table) -> Table:
         """These rows, then those of `other`, whose columns are in the same order."""
+        raise NotImplementedError
+
+    def only(self, positions: Sequence[int]) -> Table:
+        """As `select`, with no copy where nothing would change."""
+        return self if list(positions) == [*range(self.n_columns)] else self.select(positions)
 
     @property
     def labels(self) -> list[str]:

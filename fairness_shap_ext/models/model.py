@@ -41,6 +41,9 @@ class Model:
     raw : callable, optional
         Returns outputs whose kind the user may name with ``adapt(model, returns=...)``, which
         replaces the predictors above. If none of those is given, the user must.
+    reads_group : bool
+        The predictors take an object with the ``rows``, and their ``groups``: row i is in
+        ``groups.values[groups.codes[i]]``, or in no known group where the code is -1.
 
     Examples
     --------
@@ -59,3 +62,4 @@ class Model:
     linear: Callable[[], LinearScores | None] | None = None
     stages: "tuple[Predictor, Model] | None" = None
     raw: Predictor | None = None
+    reads_group: bool = False

@@ -147,7 +147,7 @@ def score_walks(trees: Branches, bins: Bins, walks: Walks) -> Floats:
                     active[other, kept, 1] = right + left_after * (node + 1 - right)
                     active[other, kept, 2], active[other, kept, 3] = turn, high
                     kept += np.uint64(high > turn)
-                count, side = np.intp(kept), other
+                count, side = int(kept), other
 
     scores = np.empty((offsets[-1], len(intercept)))
     for score in range(len(intercept)):

@@ -31,6 +31,11 @@ class FusedTrees(StandIn):
 
     def __init__(self, model: BlackBox, ensemble: TreeEnsemble, n_threads: int) -> None:
         super().__init__(model, logistic=ensemble.link == "logistic", n_threads=n_threads)
+        if self.scorer.source == "margin":
+            scale = ensemble.margin_scale
+            ensemble = replace(
+                ensemble, value=scale * ensemble.value, intercept=scale * ensemble.intercept
+            )
         self._trees = trees = bin_trees(ensemble, self.players)
         self._bins = np.empty((self.n_rows, self.pool.n_columns), np.int32)
 

@@ -1,0 +1,54 @@
+"""Split a Pipeline into its transformers and its final model, where that is safe."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairness_shap_adapters.sklearn_calls import predictor
+from fairness_shap_ext.models import Model, adapt, is_instance
+
+# Each of their output columns depends on one input column. Probing alone could miss a rare mix.
+_COLUMNWISE = {
+    *("Binarizer", "KBinsDiscretizer", "MissingIndicator", "SimpleImputer", "SplineTransformer"),
+    *("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"),
+    *("MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"),
+    *("PowerTransformer", "QuantileTransformer"),
+}
+
+
+def with_stages(whole: Model, pipeline: Any) -> Model:
+    """Add the stages to the description of the whole, and take the final model's cut-off."""
+    try:
+        final = adapt(pipeline.steps[-1][1])
+    except (TypeError, ValueError):
+        return whole  # the Pipeline may still answer through a step that no adapter takes
+    if whole.decision is None:
+        whole = replace(whole, threshold=final.threshold)
+    outputs = ("probability", "margin", "decision")
+    answers = all(getattr(final, output) for output in outputs if getattr(whole, output))
+    if not answers or final.reads_group or not all(_columnwise(s) for _, s in pipeline.steps[:-1]):
+        return whole
+    if len(pipeline.steps) == 1:
+        return final
+    return replace(whole, stages=(predictor(pipeline[:-1], "transform"), final))
+
+
+def _columnwise(step: Any) -> bool:
+    if step is None or isinstance(step, str):  # "passthrough" or "drop"
+        return True
+    if not type(step).__module__.startswith("sklearn."):
+        return False
+    name = type(step).__name__
+    if name == "FunctionTransformer":
+        return step.func is None or (isinstance(step.func, np.ufunc) and not step.func.signature)
+    if name == "FrozenEstimator":
+        return _columnwise(step.estimator)
+    parts = {
+        "Pipeline": "steps",
+        "FeatureUnion": "transformer_list",
+        "ColumnTransformer": "transformers_",
+    }
+    if name in parts:
+        return all(_columnwise(part[1]) for part in getattr(step, parts[name]))
+    return name in _COLUMNWISE or is_instance(step, "sklearn", "SelectorMixin")
