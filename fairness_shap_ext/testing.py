@@ -106,7 +106,7 @@ def _steady_scores(scorer: Scorer, table: Table, tolerance: float) -> NDArray[np
     scores = scorer.finish(scorer.scores(handed))
     both = table.stack(as_table(handed))
     for column, label in enumerate(table.labels):
-        kept = np.array_equal(*np.split(both.keys(column), 2))
+        kept = np.array_equal(both.keys(column)[every], both.keys(column)[table.n_rows :])
         _require(kept, f"The {scorer.source} predictor changed column {label} of its rows.")
     for rows in (every[::-1], every[:2], every[2:3], every[-1:], every):
         again = scorer.finish(scorer.scores(table.take(rows)))
@@ -216,7 +216,7 @@ def _state(thing: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     elif id(thing) not in seen and not isinstance(thing, type) and path.count(".") < 8:
         seen.add(id(thing))
         if hasattr(thing, "__array__"):
-            with suppress(TypeError, ValueError):  # a symbolic tensor holds nothing
+            with suppress(Exception):  # symbolic tensors refuse, each framework in its own way
                 held = thing.detach().cpu().double() if hasattr(thing, "detach") else thing
                 if (array := np.asarray(held)).dtype != object:
                     yield path, hash(array.tobytes())
