@@ -44,7 +44,7 @@ def adapt_model(model: Any) -> Model | None:
         classes=model.classes_.tolist(),
         feature_names=names if named else None,
         n_features=len(names),
-        threshold=model.get_probability_threshold(),
+        threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
         trees=partial(read_trees, model) if numeric else lambda: None,
     )
 

@@ -1,6 +1,7 @@
 """Read the trees out of a LightGBM model's text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,9 +22,13 @@ def read_trees(text: str, encode: Callable[[Any], Any]) -> TreeEnsemble | None:
     if "\nis_linear=1" in text:
         return None
     header = text[: text.index("\nTree=0")]
+    lines = defaultdict(list)
+    for line in text.split("\n"):
+        key, _, numbers = line.partition("=")
+        lines[key].append(numbers)
 
     def field(name: str, dtype: DTypeLike = np.intp) -> NDArray[Any]:
-        return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype)
+        return np.fromstring(" ".join(lines[name]).strip(), dtype, sep=" ")
 
     # Here each tree's splits come first and its leaves follow. The text calls leaf k "~k".
     n_splits = field("num_leaves") - 1
@@ -69,7 +74,7 @@ def read_trees(text: str, encode: Callable[[Any], Any]) -> TreeEnsemble | None:
     # A categorical split's threshold is the number of its bitset within its tree.
     n_bitsets = field("num_cat")
     sizes = np.diff(field("cat_boundaries"))  # these fall back to 0 where a tree begins
-    bitsets = np.split(field("cat_threshold"), np.cumsum(sizes[sizes > 0]))
+    bitsets = np.split(field("cat_threshold", np.uint32), np.cumsum(sizes[sizes > 0]))
     numbers = np.repeat(np.cumsum(n_bitsets) - n_bitsets, n_bitsets) + cut[categorical]
     nodes = np.flatnonzero(is_split)[categorical].tolist()
     by_split = {node: bitsets[int(number)] for node, number in zip(nodes, numbers, strict=True)}

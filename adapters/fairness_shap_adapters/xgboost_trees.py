@@ -67,7 +67,7 @@ def read_weights(
     base = _base_margin(learner)
     saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     weights = np.reshape(saved["weights"], (-1, len(base)))  # the last row is the bias
-    weights[-1] += base
+    weights[-1] += base[0]  # a linear booster starts every class from the first one's score
     if len(base) == 2:
         weights = np.diff(weights)
     return LinearScores(weights[:-1], weights[-1], lambda rows: np.nan_to_num(encode(rows)))

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 import fairness_shap_ext as fse
+from fairness_shap_ext.testing import check_adapter
 from tests import oracle
 
 ROWS = 24  # explained; the rest are only for fitting
+UNREAD = "enumeration (black box: the model could not be read)"
 JOBS = ["clerk", "farmer", "nurse", "pilot", "smith", "tutor"]
 
 
@@ -73,7 +75,7 @@ def assert_explains(model, X, score, path, *, truth=None, atol=2e-6, **options):
     rows, background = truth or (X, options.get("background"))
     outputs = per_class(score, total=float(e.output != "margin"))
     expected = oracle.parity(outputs, rows, groups_of(X), background=background)
-    assert e.method == path
+    assert e.method == path, e.method
     assert np.abs(expected).max() > 1e-3, "the case is too weak to tell right from wrong"
     np.testing.assert_allclose(e.total, expected.sum(axis=1), atol=atol)
     assert (np.abs(e.values - expected) <= atol + 6 * e.std_error).all(), (e.values, expected)
@@ -83,6 +85,7 @@ def assert_explains(model, X, score, path, *, truth=None, atol=2e-6, **options):
 def assert_tree_paths(model, X, probability, margin, **options):
     """A boosted model: margins are counted exactly, and probabilities are walked."""
     assert_explains(model, X, margin, "tree exact", output="margin", **options)
+    check_adapter(model, X)
     assert_explains(model, X, probability, "enumeration", **options)
     assert_explains(model, X, probability, "tree walks", method="sampling", **options)
 

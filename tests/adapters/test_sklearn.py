@@ -4,16 +4,25 @@ import polars as pl
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    LogisticRegressionCV,
+    RidgeClassifier,
+    RidgeClassifierCV,
+    SGDClassifier,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 import fairness_shap_ext as fse
+from fairness_shap_ext.testing import check_adapter
 from tests import oracle
 from tests.adapters import cases
 from tests.adapters.cases import ROWS, assert_explains
@@ -27,6 +36,7 @@ def test_any_classifier_with_any_labels(labels):
     decide = cases.decisions(model.predict, labels)
     e = assert_explains(model, X[:ROWS], decide, "enumeration", output="decision")
     assert e.positive_label == str(labels[-1])
+    check_adapter(model, X)
 
 
 def test_without_probabilities_the_default_is_the_decision():
@@ -34,6 +44,46 @@ def test_without_probabilities_the_default_is_the_decision():
     model = SVC().fit(X, y)
     assert assert_explains(model, X[:ROWS], model.predict, "enumeration").output == "decision"
     assert_explains(model, X[:ROWS], model.decision_function, "enumeration", output="margin")
+
+
+@pytest.mark.filterwarnings("ignore:.*`probability`.*deprecated:FutureWarning")
+def test_a_support_vector_machine_decides_by_its_margin_though_it_has_probabilities():
+    X, y = cases.numbers(3)
+    model = SVC(C=0.05, probability=True, random_state=0).fit(X, y == 2)
+    assert (model.predict(X[:ROWS]) != model.predict_proba(X[:ROWS]).argmax(axis=1)).any()
+    assert_explains(model, X[:ROWS], model.predict, "enumeration", output="decision")
+
+
+@pytest.mark.filterwarnings("ignore:.*(default value|fitted attributes|.Cs. was):FutureWarning")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(),
+        LogisticRegression(fit_intercept=False),
+        LogisticRegressionCV(Cs=[0.5, 1], cv=2),
+        LinearSVC(),
+        SGDClassifier(random_state=0),
+        RidgeClassifier(),
+        RidgeClassifierCV(),
+        LinearDiscriminantAnalysis(),
+    ],
+    ids=str,
+)
+def test_linear_margins_have_a_closed_form(model, n_classes):
+    X, y = cases.numbers(n_classes)
+    model.fit(X, y)
+    assert_explains(model, X[:ROWS], model.decision_function, "linear exact", output="margin")
+    if hasattr(model, "predict_proba"):
+        assert_explains(model, X[:ROWS], model.predict_proba, "linear walks", method="sampling")
+    check_adapter(model, X)
+
+
+def test_sparse_weights_and_another_link():
+    X, y = cases.numbers()
+    model = SGDClassifier(loss="modified_huber", alpha=0.1, random_state=0).fit(X, y).sparsify()
+    assert_explains(model, X[:ROWS], model.decision_function, "linear exact", output="margin")
+    assert_values(model, X[:ROWS], model.predict_proba)
 
 
 def test_pairwise_scores_are_not_taken_for_the_classes_margins():

@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from scipy.special import expit, softmax
 
 import fairness_shap_ext as fse
+from fairness_shap_ext.testing import check_adapter
 from tests.adapters import cases
 from tests.adapters.cases import ROWS, assert_explains, assert_tree_paths
 
@@ -222,6 +224,18 @@ def test_rows_on_the_cut_off_are_decided_as_the_model_decides(row):
     assert_explains(model, rows, decide, "tree walks", threshold=cut, method="sampling")
 
 
+def test_absent_sparse_entries_are_encoded_as_missing():
+    X, y = cases.numbers()
+    trees = fse.adapt(classifier().fit(sparse.csr_matrix(X), y)).trees()
+    np.testing.assert_array_equal(trees.encode(sparse.csr_matrix(X)), np.float32(X.mask(X == 0)))
+
+
+def test_leaves_that_hold_vectors_are_a_black_box():
+    X, y = cases.numbers(3)
+    model = classifier(multi_strategy="multi_output_tree").fit(X, y)
+    assert_explains(model, X[:ROWS], model.predict_proba, cases.UNREAD)
+
+
 def test_bound_methods():
     X, y = cases.categories()
     model, rows = classifier(enable_categorical=True).fit(X, y), X[:ROWS]
@@ -237,7 +251,9 @@ def test_linear_booster(n_classes):
     X, y = cases.numbers(n_classes, missing=True)
     model = classifier(booster="gblinear", max_depth=None).fit(X, y)
     for form in (model, model.get_booster()):
-        assert_explains(form, X[:ROWS], model.predict_proba, "enumeration")
+        assert_explains(form, X[:ROWS], margin_of(model), "linear exact", output="margin")
+        assert_explains(form, X[:ROWS], model.predict_proba, "linear walks", method="sampling")
+        check_adapter(form, X)
 
 
 @pytest.mark.parametrize("make", [xgboost.XGBClassifier, xgboost.Booster])
