@@ -25,6 +25,7 @@ _POSTPROCESSORS = (
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
     classic = _is(model, "Transformer")
+    _refuse_draws(model)
     if _is(model, *_REDUCTIONS):  # the classic ones hold the others, which hold fairlearn's
         reduction = model.model if classic else model
         inner = adapt(_fitted(reduction, "model_"))
@@ -71,20 +72,17 @@ def with_dataset(
 
     Examples
     --------
-    >>> import pytest
-    >>> datasets = pytest.importorskip("aif360.datasets")
-    >>> from aif360.algorithms import Transformer
-    >>> class Cut(Transformer):
+    >>> from aif360.datasets import BinaryLabelDataset
+    >>> class Cut:
     ...     def predict(self, dataset):
     ...         dataset.labels = 1.0 * (dataset.features[:, :1] > 2)
     ...         return dataset
     >>> frame = pd.DataFrame({"pay": [1, 3], "sex": [0, 1], "y": [1, 0]})
-    >>> dataset = datasets.BinaryLabelDataset(
-    ...     df=frame, label_names=["y"], protected_attribute_names=["sex"]
-    ... )
-    >>> with_dataset(Cut(), dataset).decision(dataset.features)
+    >>> data = BinaryLabelDataset(df=frame, label_names=["y"], protected_attribute_names=["sex"])
+    >>> with_dataset(Cut(), data).decision(data.features)
     array([0., 1.])
     """
+    _refuse_draws(transformer)
     names = list(dataset.feature_names)
     if absent := [name for name in dataset.protected_attribute_names if name not in names]:
         raise ValueError(f"The protected attribute {absent[0]!r} must be a feature of the dataset.")
@@ -112,6 +110,15 @@ def with_dataset(
     if _is(transformer, *_GIVE_SCORES):  # the others leave the scores alone, or on another scale
         return replace(model, probability=partial(predict, field="scores"))
     return model
+
+
+def _refuse_draws(model: Any) -> None:
+    """These may change too few rows for a check of a few rows to notice."""
+    if _is(model, "EqOddsPostprocessing", "CalibratedEqOddsPostprocessing"):
+        raise TypeError(
+            f"The {type(model).__name__} changes a random share of each batch, so a row has no "
+            "answer of its own. Pass a function from rows to their expected decisions."
+        )
 
 
 def _is(model: Any, *names: str) -> bool:

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from fairness_shap_adapters.errors import not_fitted
-from fairness_shap_adapters.frames import as_pandas
+from fairness_shap_adapters.frames import as_floats, as_pandas
 from fairness_shap_adapters.sklearn_calls import predictor
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
@@ -110,9 +111,17 @@ def _mixture(model: Any) -> Model:
 def _adversarial(model: Any) -> Model:
     _require_fitted(model, "backendEngine_")
     binary = len(model.classes_) == 2
+
+    def call(method: str, rows: Any) -> Any:
+        # float32 makes fairlearn copy the rows; PyTorch warns of pandas' read-only arrays.
+        return predictor(model, method)(as_floats(rows, np.float32))
+
+    scores = partial(call, "_raw_predict")  # it has no predict_proba
     return Model(
-        probability=predictor(model, "_raw_predict"),  # it has no predict_proba
-        decision=predictor(model, "predict"),
+        # fairlearn ends a binary network in a sigmoid, but adds no softmax for more classes.
+        probability=scores if binary else None,
+        raw=None if binary else scores,
+        decision=partial(call, "predict"),
         classes=model.classes_.tolist(),
         feature_names=_names([model]),
         n_features=model.n_features_in_,

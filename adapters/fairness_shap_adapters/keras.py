@@ -83,5 +83,6 @@ def _by_loss(model: Any) -> str | None:
     if not kind.__module__.startswith("keras."):
         return None
     if kind.__name__.lower().endswith("crossentropy"):
-        return "logits" if getattr(loss, "from_logits", False) else "probabilities"
+        from_logits = kind is not loss and loss.get_config()["from_logits"]
+        return "logits" if from_logits else "probabilities"
     return "margins" if kind.__name__.lower().endswith("hinge") else None

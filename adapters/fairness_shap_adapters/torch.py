@@ -97,8 +97,8 @@ class _Network:
         self._returns = self._returns or self._by_last_step(rows) or self._by_loss()
         if self._returns is None:
             raise ValueError(
-                f"The {type(self._module).__name__} does not end in a sigmoid or a softmax and "
-                "holds no loss, so nothing tells what it returns. Declare it with "
+                "Neither a final sigmoid or softmax nor a loss shows what the "
+                f"{type(self._module).__name__} returns. Declare it with "
                 "adapt(model, returns='logits'), 'probabilities' or 'margins'."
             )
         return self._returns == "logits"
@@ -107,6 +107,8 @@ class _Network:
         """Read autograd's record, which holds functions as well as layers, in the order run."""
         import torch
 
+        if any(weight.is_inference() for weight in self._module.parameters()):
+            return None  # autograd cannot record these
         with _evaluating(self._module), torch.inference_mode(False), torch.enable_grad():
             tensor = self._tensor(as_floats(rows)[:2])
             # The clone lets a first layer work in place.
