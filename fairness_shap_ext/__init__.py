@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from fairness_shap_ext.games import Stratum as Stratum
     from fairness_shap_ext.integrations.shap import FairnessExplainer as FairnessExplainer
     from fairness_shap_ext.integrations.shap import FairnessMasker as FairnessMasker
+    from fairness_shap_ext.mitigation.mitigator import (
+        PerturbationMitigator as PerturbationMitigator,
+    )
     from fairness_shap_ext.models import adapt as adapt
 
 # Names load on first use, so that importing the package imports no framework.
@@ -27,6 +30,7 @@ _HOMES = {
     "FairnessMasker": "integrations.shap",
     "Game": "games",
     "Labels": "games",
+    "PerturbationMitigator": "mitigation.mitigator",
     "Stratum": "games",
     "adapt": "models",
     "compare": "explanation.api",

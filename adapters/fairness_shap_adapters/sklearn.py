@@ -23,6 +23,8 @@ _METHODS = ("predict_proba", "decision_function", "predict")
 def adapt_model(model: Any) -> Model | None:
     if inspect.ismethod(model) and model.__name__ in _METHODS and _is_estimator(model.__self__):
         return _from_method(model)
+    if is_instance(model, "fairness_shap_ext", "PerturbationMitigator"):
+        return adapt(model.as_model())
     if not _is_estimator(model):
         return None
     if is_instance(model, "sklearn", "BaseEstimator"):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairness_shap_ext.games import Game, definitions, game_named
-from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.messages import listing, require_choice
 
 _MOMENTS: dict[str, Game] = {
     "DemographicParity": definitions.DemographicParity(),
@@ -30,3 +30,12 @@ def as_game(game: Any) -> Game:
         f"The game is a {kind.__name__}. Pass a game's name, a Game, or one of fairlearn's "
         f"parity Moments: {listing(_MOMENTS)}."
     )
+
+
+def as_moment(name: str, slack: float, ratio: float) -> Any:
+    """The parity Moment of this class name and bound."""
+    from fairlearn import reductions
+
+    require_choice("The Moment", name, _MOMENTS)
+    bound = {"ratio_bound": ratio, "ratio_bound_slack": slack}
+    return getattr(reductions, name)(**({"difference_bound": slack} if ratio == 1 else bound))

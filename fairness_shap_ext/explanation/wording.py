@@ -20,7 +20,7 @@ NOT_CONVERGED = "Not converged: some standard errors exceed the tolerance. Raise
 UNDEFINED = "Undefined, as one side has no rows"
 Z_95 = 1.96
 
-_GAMES = {
+GAMES = {
     "demographic_parity": "Demographic parity",
     "equalized_odds": "Equalised odds",
     "equal_opportunity": "Equal opportunity",
@@ -100,7 +100,7 @@ def number(value: float, places: int, *, signed: bool = True) -> str:
 
 def game(e: FairnessExplanation) -> str:
     """Name the game; a user's own name is kept as it is."""
-    return _GAMES.get(e.game, e.game)
+    return GAMES.get(e.game, e.game)
 
 
 def scale(e: FairnessExplanation) -> str:

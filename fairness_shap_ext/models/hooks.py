@@ -2,6 +2,7 @@
 
 import pluggy
 
+from fairness_shap_ext.models.learner import Learner
 from fairness_shap_ext.models.model import Model
 
 PROJECT = "fairness_shap_ext"
@@ -16,6 +17,11 @@ def adapt_model(model: object) -> Model | None:
     The first answer wins, so a generic adapter marks itself ``trylast``. Recognise the model
     with `is_instance`, and import its framework only afterwards.
     """
+
+
+@_hookspec(firstresult=True)
+def make_learner(perturbation: object, n_inputs: int, n_outputs: int, seed: int) -> Learner | None:
+    """Wrap a fresh copy of `perturbation`, or return None if it belongs to another framework."""
 
 
 def is_instance(model: object, package: str, class_name: str) -> bool:

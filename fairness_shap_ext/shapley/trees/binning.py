@@ -51,7 +51,7 @@ class BinnedTrees:
         for column in range(encoded.shape[1]):
             first, stop = self.first_bin[column : column + 2]
             values = np.array(encoded[:, column], np.float64)
-            bins[:, column] = _search(self.upper[first : stop - 1], values) + first
+            bins[:, column] = search_bins(self.upper[first : stop - 1], values) + first
 
 
 def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
@@ -159,7 +159,7 @@ def _depth_first(
 
 
 @kernel
-def _search(upper: Floats, values: Floats) -> Bins:
+def search_bins(upper: Floats, values: Floats) -> Bins:
     """The first bin whose upper end is not below each value; the one after the last for NaN."""
     found = np.zeros(len(values), np.int32)
     # All values descend one level at a time, which has no branches and so runs in vectors.

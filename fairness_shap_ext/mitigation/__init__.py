@@ -1,0 +1,1 @@
+"""Repair a frozen model with a perturbation of its logits."""

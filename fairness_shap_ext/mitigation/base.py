@@ -1,0 +1,132 @@
+"""The model that is being repaired: reading its scores, and fitting it if it came unfitted."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from fairness_shap_ext.inputs.people import Levels
+from fairness_shap_ext.inputs.table import Indices, Table
+from fairness_shap_ext.mitigation.rule import pinned, probabilities, to_logits
+from fairness_shap_ext.models import Model, adapt
+from fairness_shap_ext.models.scoring import Output, Scorer, choose_scorer
+from fairness_shap_ext.shapley.blackbox import Scores, batches
+from fairness_shap_ext.shapley.problem import Floats
+
+_BATCH_VALUES = 2**21
+_FOLDS = 5
+_PROBES = 2_000
+
+
+@dataclass(frozen=True)
+class Base:
+    """The output that a repair builds on, and the cut that turns it into decisions."""
+
+    source: Output
+    threshold: float  # of the probability; a margin is read as a logit, so 0.5
+
+    def model(self, estimator: Any, classes: list[Any]) -> Model:
+        """The estimator with this rule, and no other."""
+        model = adapt(estimator)
+        if self.source == "decision":
+            return replace(model, probability=None, margin=None, stages=None)
+        return replace(model, decision=None, threshold=self.threshold, classes=classes)
+
+    def scorer(self, model: Model) -> Scorer:
+        return Scorer(
+            model, "decision", self.source, 0.0 if self.source == "margin" else self.threshold
+        )
+
+    def logits(self, scores: Scores) -> Floats:
+        wide = scores.astype(np.float64)
+        return pinned(wide) if self.source == "margin" else to_logits(wide)
+
+    def probabilities(self, scores: Scores) -> Floats:
+        if self.source == "margin":
+            return probabilities(self.logits(scores))
+        return every_class(scores.astype(np.float64))
+
+
+def every_class(outputs: Floats) -> Floats:
+    return np.hstack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
+
+
+def choose_base(
+    model: Model, pool: Table, output: Output, threshold: float | None
+) -> tuple[Base, int]:
+    """Use the finest score that the model's own decisions follow. Also counts the classes."""
+    if model.reads_group:
+        raise TypeError(
+            "The estimator itself needs each row's group. Repair the model beneath it instead."
+        )
+    scorer, n_classes = choose_scorer(
+        model, output, threshold if output == "decision" else None, pool
+    )
+    base = Base(scorer.source, scorer.threshold if scorer.source == "probability" else 0.5)
+    if output == "probability" and threshold is not None:
+        base = Base("probability", choose_scorer(model, None, threshold, pool)[0].threshold)
+    if base.source == "decision":
+        rows = pool.take(np.arange(0, pool.n_rows, pool.n_rows // _PROBES + 1))
+        for finer in (Base("probability", model.threshold), Base("margin", 0.5)):
+            cut = finer.scorer(model)
+            if getattr(model, finer.source) and np.array_equal(
+                cut.finish(cut.scores(rows)), scorer.scores(rows)
+            ):
+                return finer, n_classes
+    if not 0 < base.threshold < 1:
+        raise ValueError(
+            f"threshold={base.threshold:g} leaves nothing to decide. Pass one between 0 and 1."
+        )
+    return base, n_classes
+
+
+def score_rows(scorer: Scorer, pool: Table) -> Scores:
+    size = max(_BATCH_VALUES // pool.n_columns, 1)
+    return np.concatenate([scorer.scores(pool.take(rows)) for rows in batches(pool.n_rows, size)])
+
+
+def is_unfitted(estimator: Any) -> bool:
+    if not isinstance(estimator, BaseEstimator):
+        return False
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return True
+    return False
+
+
+def fitted_copy(
+    estimator: Any, table: Table, labels: Levels, weights: Floats | None, rows: Indices
+) -> Any:
+    keyword, last = "sample_weight", estimator
+    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = last.steps[-1]
+        keyword = keyword.replace("sample_weight", f"{name}__sample_weight")
+    options = {} if weights is None else {keyword: weights[rows]}
+    y = np.array(labels.values)[labels.codes[rows]]
+    return clone(estimator).fit(table.take(rows), y, **options)
+
+
+def cross_fitted_scores(
+    estimator: Any, base: Base, table: Table, labels: Levels, weights: Floats | None, seed: int
+) -> Scores:
+    """Each row's scores from a copy of the estimator that was fitted without it."""
+    counts = np.bincount(labels.codes)
+    if counts.min() < 2:
+        raise ValueError(
+            f"y has one row of the class {labels.values[counts.argmin()]!r}; cross-fitting an "
+            "unfitted estimator needs two of each. Pass more rows, or a fitted estimator."
+        )
+    folds = StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed)
+    parts, order = [], []
+    for seen, held in folds.split(labels.codes, labels.codes):
+        model = base.model(fitted_copy(estimator, table, labels, weights, seen), labels.values)
+        parts.append(base.scorer(model).scores(table.take(held)))
+        order.append(held)
+    return np.concatenate(parts)[np.argsort(np.concatenate(order))]

@@ -1,0 +1,170 @@
+"""A fairness bound as linear inequalities over the mean outputs of a game's cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations, product
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from fairness_shap_ext.games import GameWeights
+from fairness_shap_ext.inputs.table import Indices
+from fairness_shap_ext.shapley.problem import Floats
+
+MAX_INEQUALITIES = 20_000
+RATE_SLACK = 0.001  # how far `keep_rate` lets the overall rate move, or one row if that is more
+
+
+@dataclass(frozen=True)
+class Bound:
+    """``ratio * first - second <= slack``, for every ordered pair of rates in a stratum.
+
+    A "gap" or "ratio" pairs two groups. fairlearn's "overall" pairs a group and its stratum.
+    """
+
+    kind: Literal["gap", "ratio", "overall"]
+    slack: float
+    ratio: float = 1.0
+
+    def __str__(self) -> str:
+        if self.kind == "overall":
+            return f"the Moment's bound (ratio {self.ratio:g}, slack {self.slack:g})"
+        return f"bound={self.slack:g}" if self.kind == "gap" else f"min_ratio={self.ratio:g}"
+
+
+class Rates:
+    """Each group's mean output in each stratum, and the overall mean of each class."""
+
+    def __init__(self, game: GameWeights, weights: Floats, n_classes: int, positive: int) -> None:
+        self.game = game
+        outside = weights.copy()
+        outside[game.cells.indices] = 0
+        rest = sparse.csr_array(outside[None] / (outside.sum() or 1))
+        self.cells = sparse.vstack([game.cells, rest], format="csr")  # the last holds other rows
+        inside = np.asarray((game.cells > 0) @ weights)
+        self.cell_shares = np.append(inside, outside.sum()) / weights.sum()
+        self.largest_share = float(weights.max() / weights.sum())
+
+        rate, column, share = sparse.find(game.rates)
+        if n_classes == 2:  # a selection rate is the positive class's, whichever the game reads
+            reads_positive = np.bincount(rate, column % 2 == positive, game.mass.size) > 0
+            in_stratum = reads_positive.reshape(game.mass.shape).any(axis=1)
+            column = column ^ ~in_stratum[rate // game.mass.shape[1]]
+        shape = (game.mass.size, self.cells.shape[0] * n_classes)
+        self.of_means = sparse.csr_array((share, (rate, column)), shape)
+        self.overall = sparse.kron(self.cell_shares[None], np.eye(n_classes), format="csr")
+        # One over Kish's effective number of rows.
+        self.sparsity = self.of_means.power(2) @ np.repeat(self.cells.power(2).sum(1), n_classes)
+
+    def means(self, outputs: Floats) -> Floats:
+        return np.asarray(self.cells @ outputs).ravel()
+
+    def of(self, outputs: Floats) -> Floats:
+        """(strata, groups), with NaN where a group has no rows."""
+        rates = (self.of_means @ self.means(outputs)).reshape(self.game.mass.shape)
+        return np.where(self.game.mass > 0, rates, np.nan)
+
+    def variances(self, outputs: Floats) -> Floats:
+        """Of each rate, from one sample of people to the next; never 0 for want of rows."""
+        first, second = (self.of_means @ self.means(outputs**power) for power in (1, 2))
+        return np.asarray((np.maximum(second - first**2, 0) + self.sparsity) * self.sparsity)
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """(2, pairs): every ordered pair of rates that share a stratum."""
+        present = [np.flatnonzero(mass) for mass in self.game.mass]
+        count = sum(len(groups) * (len(groups) - 1) for groups in present)
+        if not 0 < count <= MAX_INEQUALITIES:
+            raise ValueError(
+                f"The game has {count:,} ordered pairs of groups that share a stratum; a repair "
+                f"takes 1 to {MAX_INEQUALITIES:,}. Use fewer groups, classes or controls."
+            )
+        starts = len(self.game.groups) * np.arange(len(present))
+        by_stratum = (permutations(start + g, 2) for start, g in zip(starts, present, strict=True))
+        return np.array([pair for pairs in by_stratum for pair in pairs]).T
+
+    def gap(self, outputs: Floats) -> float:
+        """The largest difference between two groups in one stratum."""
+        first, second = self.of(outputs).ravel()[self.pairs]
+        return float((first - second).max())
+
+    def ratio(self, outputs: Floats) -> float:
+        """The lowest ratio of two groups' rates in one stratum; 1 where both are 0."""
+        first, second = self.of(outputs).ravel()[self.pairs]
+        return float(np.divide(first, second, out=np.ones_like(first), where=second > 0).min())
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            f"{group} among {stratum}" if stratum else group
+            for stratum, group in product(self.game.strata, self.game.groups)
+        ]
+
+
+class Goal:
+    """``matrix @ means <= limits``, less a margin for sampling error if asked."""
+
+    def __init__(
+        self,
+        rates: Rates,
+        bound: Bound,
+        original: Floats,
+        *,
+        keep_rate: bool,
+        confidence: float | None,
+    ) -> None:
+        self.rates = rates
+        self.bound = bound
+        self.keep_rate = keep_rate
+        self.confidence = confidence
+        self._over_rates = _inequalities(rates, bound)
+        self.matrix = self._over_rates @ rates.of_means
+        self.limits = np.full(self.matrix.shape[0], bound.slack)
+        means = rates.means(original)
+        self.overall = rates.overall @ means  # each class's rate under the original model
+        # How far within each limit perfect parity lies: the scale on which a miss is judged.
+        mass = rates.game.mass
+        pooled = (mass * np.nan_to_num(rates.of(original))).sum(1) / np.maximum(mass.sum(1), 1e-300)
+        self.pooled = np.repeat(pooled, mass.shape[1])
+        self.room = np.maximum(self.limits - self._over_rates @ self.pooled, 1e-4)
+        self.spare = self.room.copy()  # what a solver may give up and still have some left
+        if keep_rate:
+            slack = np.full(2 * len(self.overall), max(RATE_SLACK, rates.largest_share))
+            self.matrix = sparse.vstack([self.matrix, rates.overall, -rates.overall], format="csr")
+            self.limits = np.append(self.limits, slack + np.append(self.overall, -self.overall))
+            self.room = np.append(self.room, slack)
+            self.spare = np.append(self.spare, 0 * slack)
+
+    @cached_property
+    def dense(self) -> Floats:
+        return np.asarray(self.matrix.toarray())
+
+    def excess(self, outputs: Floats) -> Floats:
+        """By how much each inequality is missed; at most 0 where it is met."""
+        excess: Floats = self.matrix @ self.rates.means(outputs) - self.limits
+        if self.confidence is not None:
+            errors = np.sqrt(self._over_rates.power(2) @ self.rates.variances(outputs))
+            excess[: len(errors)] += ndtri(self.confidence) * errors
+        return excess
+
+    def small_groups(self) -> list[str]:
+        """Those where one person, or half the sampling error, outweighs the bound."""
+        room = max(float(np.median(self.room[: self._over_rates.shape[0]])), 0.01)
+        error = np.sqrt(self.pooled * (1 - self.pooled).clip(0) * self.rates.sparsity)
+        small = np.flatnonzero(np.maximum(self.rates.sparsity, error / 2) > room)
+        names, sizes = self.rates.names, self.rates.game.sizes.ravel()
+        return [f"{names[rate]} ({sizes[rate]:,} rows)" for rate in small]
+
+
+def _inequalities(rates: Rates, bound: Bound) -> sparse.csr_array:
+    mass = rates.game.mass
+    each = sparse.eye_array(mass.size, format="csr")
+    if bound.kind != "overall":
+        return bound.ratio * each[rates.pairs[0]] - each[rates.pairs[1]]
+    present = np.unique(rates.pairs)
+    shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
+    pooled = sparse.block_diag(list(shares[:, None]), format="csr")[present // mass.shape[1]]
+    sides = [(each[present], pooled), (pooled, each[present])]
+    return sparse.csr_array(sparse.vstack([bound.ratio * a - b for a, b in sides]))

@@ -1,0 +1,109 @@
+"""Turn the columns that a perturbation may read into numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairness_shap_ext.inputs.grouped import follows
+from fairness_shap_ext.inputs.people import Levels
+from fairness_shap_ext.inputs.table import Indices, Table
+from fairness_shap_ext.shapley.problem import Floats
+
+MAX_CATEGORIES = 60
+FEWEST_ROWS = 5  # a rarer value is never stored, so a saved repair names nobody
+_GLANCE = 500
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+_TIMES = ("date", "datetime", "datetime64")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a correction is given for some rows."""
+
+    logits: Floats  # (rows, classes - 1), of the base model
+    features: Floats  # (features, rows); NaN where missing, and codes for categories
+    groups: Floats | None  # (rows, groups) membership, where the group is read
+
+    def of(self, rows: Indices) -> "Inputs":
+        groups = None if self.groups is None else self.groups[rows]
+        return Inputs(self.logits[rows], self.features.take(rows, axis=1), groups)
+
+
+@dataclass(frozen=True)
+class Feature:
+    column: int  # of X, as it was in fitting
+    categories: list[str] | None  # None for numbers; any other text counts as missing
+
+
+def describe_features(table: Table, columns: Sequence[int]) -> list[Feature]:
+    features = []
+    for column in columns:
+        values, categories = table.column(column), None
+        if _as_numbers(values) is None:
+            codes, names = _as_text(values)
+            counts = pd.Series(np.bincount(codes + 1, minlength=len(names) + 1)[1:], names)
+            common = counts.groupby(level=0).sum().nlargest(MAX_CATEGORIES)
+            categories = sorted(common.index[common >= FEWEST_ROWS])
+        features.append(Feature(column, categories))
+    return features
+
+
+def encode(features: Sequence[Feature], table: Table, positions: Sequence[int]) -> Floats:
+    """`positions` say where each feature stands in this table."""
+    encoded = np.empty((len(features), table.n_rows))
+    for row, feature, position in zip(encoded, features, positions, strict=True):
+        values = table.column(position)
+        numbers = _as_numbers(values)
+        is_text = feature.categories is not None
+        if is_text == (numbers is not None) and not pd.isna(values).all():
+            raise TypeError(
+                f"Column {table.labels[position]!r} holds {'numbers' if is_text else 'text'}, but "
+                f"held {'text' if is_text else 'numbers'} in fitting. Prepare it in the same way."
+            )
+        if is_text:
+            codes, names = _as_text(values)
+            found = np.append(pd.Index(feature.categories, object).get_indexer(names), -1)
+            row[:] = np.where(found < 0, np.nan, found)[codes]
+        else:
+            row[:] = np.nan if numbers is None else numbers
+    encoded[np.isinf(encoded)] = np.nan
+    return encoded
+
+
+def gives_group_away(table: Table, column: int, groups: Levels) -> bool:
+    """Whether the column only recodes the group, or the group can be read off it."""
+    known = np.flatnonzero(groups.codes >= 0)
+    for rows in (known[:: len(known) // _GLANCE + 1], known):  # a glance clears most columns
+        keys, codes = table.keys(column)[rows], groups.codes[rows]
+        recodes, reveals = follows(keys, codes), follows(codes, keys)
+        if not (recodes or reveals):
+            return False
+    n_values = len(pd.unique(keys))
+    # With few rows to a value, any column would seem to reveal the group.
+    return n_values > 1 and (recodes or n_values * 2 * FEWEST_ROWS <= len(known))
+
+
+def _as_numbers(values: Any) -> Floats | None:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return np.asarray(values)
+    series = pd.Series(values)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        numbers = _as_numbers(series.cat.categories)
+        return None if numbers is None else np.append(numbers, np.nan)[series.cat.codes]
+    kind = pd.api.types.infer_dtype(series)
+    if kind in _TIMES:
+        series, kind = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC"), "timedelta"
+    if kind.startswith("timedelta"):
+        series, kind = pd.to_timedelta(series).dt.total_seconds(), "floating"
+    return series.to_numpy(np.float64, na_value=np.nan) if kind in _NUMBERS else None
+
+
+def _as_text(values: Any) -> tuple[Any, list[str]]:
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # lists and the like
+        codes, distinct = pd.factorize(pd.Series(values).map(str))
+    return codes, [str(value) for value in distinct]

@@ -1,0 +1,224 @@
+"""From checked options and raw rows to a repair."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairness_shap_ext.games import weigh
+from fairness_shap_ext.inputs.classes import Classes, read_classes
+from fairness_shap_ext.inputs.features import model_columns
+from fairness_shap_ext.inputs.messages import listing, warn
+from fairness_shap_ext.inputs.people import Levels, People
+from fairness_shap_ext.inputs.table import Table
+from fairness_shap_ext.mitigation import safety
+from fairness_shap_ext.mitigation.base import (
+    Base,
+    choose_base,
+    cross_fitted_scores,
+    every_class,
+    fitted_copy,
+    is_unfitted,
+    score_rows,
+)
+from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
+from fairness_shap_ext.mitigation.encoding import (
+    Inputs,
+    describe_features,
+    encode,
+    gives_group_away,
+)
+from fairness_shap_ext.mitigation.options import Options
+from fairness_shap_ext.mitigation.repair import Layout, Repair
+from fairness_shap_ext.mitigation.rule import Rule
+from fairness_shap_ext.mitigation.solvers.adversarial import AdversarialSolver
+from fairness_shap_ext.mitigation.solvers.direct import DirectSolver
+from fairness_shap_ext.mitigation.solvers.quantile import QuantileSolver
+from fairness_shap_ext.mitigation.solvers.search import KnobSolver
+from fairness_shap_ext.mitigation.training import Candidate, Training
+from fairness_shap_ext.models import adapt
+from fairness_shap_ext.shapley.problem import Floats
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Everything that does not depend on the bound, so that a frontier need not repeat it."""
+
+    options: Options
+    estimator: Any
+    pool: Table  # the base model's columns
+    layout: Layout
+    base: Base
+    classes: Classes
+    training: Training
+
+    @cached_property
+    def solver(self) -> DirectSolver | KnobSolver:
+        name, training = self.options.solver, self.training
+        if name == "reductions":
+            from fairness_shap_ext.mitigation.solvers.reductions import ReductionsSolver
+
+            return ReductionsSolver(training, self.options.perturbation)
+        if name == "adversarial":
+            return AdversarialSolver(training, self.options.perturbation)
+        return QuantileSolver(training) if name == "quantile" else DirectSolver(training)
+
+    def goal(self, bound: Bound) -> Goal:
+        options, training = self.options, self.training
+        return Goal(
+            training.rates,
+            bound,
+            training.original,
+            keep_rate=options.keep_rate,
+            confidence=options.confidence,
+        )
+
+    def solve(self, goal: Goal, strength: float | None = None) -> Candidate:
+        """The original model if it meets the goal, and otherwise the solver's best."""
+        if strength is not None:
+            assert isinstance(self.solver, KnobSolver)
+            return self.solver.at(goal, strength)
+        training = self.training
+        verdict = training.judge(goal, training.original)
+        unchanged = Candidate(
+            None, 1.0, np.zeros(training.n_logits), None, training.original, *verdict
+        )
+        return unchanged if unchanged.is_acceptable else self.solver.solve(goal)
+
+    def repair(self, candidate: Candidate) -> Repair:
+        parts = candidate.correction, candidate.scale, candidate.offset
+        return Repair(self.layout, self.base, self.classes.values, *parts)
+
+
+def prepare(
+    options: Options, estimator: Any, table: Table, people: People, weight_column: Any
+) -> Fitting:
+    """`weight_column` is the name of X's column of sample weights, if it has one."""
+    assert people.labels is not None
+    assert people.groups is not None
+    not_features = {*people.labels.columns}
+    if weight_column is not None:
+        not_features.add(table.position(weight_column, "sample_weight"))
+    fitted, frozen = estimator, not is_unfitted(estimator)
+    if frozen:
+        model = adapt(estimator)
+        base_columns = model_columns(table, model.feature_names, model.n_features, people.described)
+        pool = table.only(base_columns)
+    else:
+        base_columns = [column for column in range(table.n_columns) if column not in not_features]
+        pool = table.only(base_columns)
+        fitted = fitted_copy(
+            estimator, pool, people.labels, people.weights, np.arange(table.n_rows)
+        )
+        model = adapt(fitted)
+    base, n_classes = choose_base(model, pool, options.output, options.threshold)
+    classes = read_classes(model.classes, n_classes, people.labels, options.positive_label)
+    assert classes.of_row is not None
+    _require_solver_fits(options, people, n_classes)
+    weights = (
+        np.ones(table.n_rows) if people.weights is None else people.weights / people.weights.mean()
+    )
+    rates = rates_of(options, people, classes)
+
+    scorer = base.scorer(base.model(fitted, classes.values))
+    if frozen:
+        scores = score_rows(scorer, pool)
+        if not options.allow_memorized:
+            safety.require_honest_scores(
+                base.probabilities(scores), classes.of_row, pool, options.seed
+            )
+    else:
+        scores = cross_fitted_scores(
+            estimator, base, pool, people.labels, people.weights, options.seed
+        )
+    decided = options.output == "decision"
+    original = every_class(scorer.finish(scores)) if decided else base.probabilities(scores)
+
+    readable = [*base_columns, *(people.controls.columns if people.controls else ())]
+    sensitive = _sensitive_columns(table, readable, people.groups)
+    in_base = [position for position, column in enumerate(base_columns) if column in sensitive]
+    if in_base and "group" not in options.inputs and safety.reads_columns(scorer, pool, in_base):
+        warn(
+            f"The estimator itself reads {listing(pool.labels[p] for p in in_base)}, "
+            "which gives the group away, so the corrected model does too. For a model that is "
+            "blind to the group, fit the estimator without it."
+        )
+    chosen = (
+        sorted(set(readable) - sensitive - not_features) if "features" in options.inputs else []
+    )
+    layout = _layout(table, base_columns, chosen, people.groups, weights, "group" in options.inputs)
+    inputs = Inputs(
+        base.logits(scores),
+        encode(layout.features, table, chosen),
+        layout.membership(people.groups),
+    )
+    training = Training(
+        inputs=inputs,
+        features=layout.features,
+        reads_score="score" in options.inputs,
+        labels=classes.of_row,
+        groups=people.groups.codes,
+        controls=people.controls and people.controls.codes,
+        weights=weights,
+        rates=rates,
+        rule=Rule(options.output, base.threshold),
+        original=original,
+        seed=options.seed,
+    )
+    return Fitting(options, fitted, pool, layout, base, classes, training)
+
+
+def rates_of(options: Options, people: People, classes: Classes) -> Rates:
+    positive = classes.positive
+    if options.bound.ratio < 1 and len(classes.values) == 2:
+        positive = classes.require_positive("A ratio of selection rates")
+    weights = np.ones(people.n_rows) if people.weights is None else people.weights
+    game = weigh(options.game, people, classes)
+    return Rates(game, weights, len(classes.values), positive)
+
+
+def _require_solver_fits(options: Options, people: People, n_classes: int) -> None:
+    if options.solver in ("quantile", "reductions") and n_classes > 2:
+        raise ValueError(
+            f"solver={options.solver!r} takes two classes, but the model has {n_classes}. "
+            "Pass solver='direct' or 'adversarial'."
+        )
+    if options.solver == "quantile" and (
+        options.game.name != "demographic_parity" or people.controls
+    ):
+        game = f"{options.game.name!r}{' with control_features' if people.controls else ''}"
+        raise ValueError(
+            f"solver='quantile' gives plain demographic parity, not {game}. Pass another solver."
+        )
+
+
+def _sensitive_columns(table: Table, columns: list[int], groups: Levels) -> set[int]:
+    names = {groups.title, *groups.title.strip("()").split(", ")}
+    labels = table.labels
+    return {
+        column
+        for column in columns
+        if column in groups.columns
+        or labels[column] in names
+        or gives_group_away(table, column, groups)
+    }
+
+
+def _layout(
+    table: Table,
+    base_columns: list[int],
+    chosen: list[int],
+    groups: Levels,
+    weights: Floats,
+    reads_group: bool,
+) -> Layout:
+    mass = np.bincount(groups.codes + 1, weights, len(groups.values) + 1)[1:]
+    return Layout(
+        names=None if table.names is None else table.labels,
+        width=table.n_columns,
+        base_columns=base_columns,
+        features=describe_features(table, chosen),
+        groups=[*map(repr, groups.values)] if reads_group else None,
+        group_shares=mass / mass.sum(),
+    )

@@ -1,0 +1,197 @@
+"""What each bound costs, measured on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fairness_shap_ext.inputs.classes import read_classes
+from fairness_shap_ext.inputs.messages import require_number
+from fairness_shap_ext.inputs.people import People
+from fairness_shap_ext.inputs.table import Indices, Table
+from fairness_shap_ext.mitigation.bounds import Bound, Rates
+from fairness_shap_ext.mitigation.fitting import Fitting, rates_of
+from fairness_shap_ext.mitigation.repair import Corrected, Repair
+from fairness_shap_ext.mitigation.rule import probabilities
+from fairness_shap_ext.mitigation.solvers.direct import Direct
+from fairness_shap_ext.shapley.problem import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+N_POINTS = 20
+_TIGHTEST_GAP, _TIGHTEST_RATIO = 0.005, 0.99
+_ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A repair, and its figures on the fitting rows."""
+
+    repair: Repair
+    gap: float
+    ratio: float
+    strength: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier:
+    """Accuracy and cost against the gap, from the tightest bound to the original model.
+
+    ``frontier[i]`` is the fitted mitigator of the table's row i.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each bound that could be met: the ``bound`` (or ``min_ratio``), and ``fit_gap``
+        on the fitting rows. Then, on the held-out rows, ``gap``, ``accuracy`` and ``cost``, each
+        with a 95% interval in ``_low`` and ``_high``, and ``ratio`` and ``selection_rate``.
+    unmet : list of float
+        The bounds that could not be met.
+    game, output, threshold
+        What is bounded, and the cut-off t that prices a false positive at t and a false negative
+        at 1 - t.
+    """
+
+    table: pd.DataFrame
+    unmet: list[float]
+    game: str
+    output: str
+    threshold: float
+    _models: Sequence[Callable[[], Any]]
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    def __getitem__(self, row: int) -> Any:
+        return self._models[row]()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a copy of `table`."""
+        return self.table.copy()
+
+    def plot(self, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw ``"accuracy"`` or ``"cost"`` against the gap; default cost unless the cut is 0.5."""
+        from fairness_shap_ext.mitigation.frontier_plot import plot_frontier
+
+        return plot_frontier(self, measure, ax)
+
+    def __repr__(self) -> str:
+        unmet = f"\nNot met: {', '.join(f'{b:.4g}' for b in self.unmet)}" if self.unmet else ""
+        return str(self.table.to_string(float_format="{:.4f}".format)) + unmet
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(float_format="{:.4f}".format))
+
+
+def trace_frontier(
+    fitting: Fitting,
+    table: Table,
+    people: People,
+    bounds: Sequence[float] | None,
+    as_mitigator: Callable[[Bound, Outcome], Callable[[], Any]],
+) -> Frontier:
+    options, training = fitting.options, fitting.training
+    knob = "ratio" if options.bound.ratio < 1 or options.bound.kind == "ratio" else "slack"
+    levels = _default_levels(fitting, knob) if bounds is None else list(np.ravel(bounds).tolist())
+    for level in levels:
+        require_number("bounds", level, 0, 1)
+    n_classes = training.n_logits + 1
+    classes = read_classes(fitting.classes.values, n_classes, people.labels, options.positive_label)
+    assert classes.of_row is not None
+    held_out = _HeldOut(fitting, table, people, rates_of(options, people, classes), classes.of_row)
+
+    rows, models, unmet = [], [], []
+    for level in sorted(set(levels), reverse=knob == "ratio"):
+        bound = replace(options.bound, **{knob: level})
+        candidate = fitting.solve(fitting.goal(bound))
+        if not candidate.is_acceptable:
+            unmet.append(level)
+            continue
+        outcome = outcome_of(fitting, candidate)
+        setting = {"min_ratio" if knob == "ratio" else "bound": level, "fit_gap": outcome.gap}
+        rows.append(setting | held_out.measure(outcome.repair))
+        models.append(as_mitigator(bound, outcome))
+    threshold = fitting.base.threshold
+    return Frontier(pd.DataFrame(rows), unmet, options.game.name, options.output, threshold, models)
+
+
+def outcome_of(fitting: Fitting, candidate: Any) -> Outcome:
+    rates, outputs = fitting.training.rates, candidate.outputs
+    return Outcome(
+        fitting.repair(candidate), rates.gap(outputs), rates.ratio(outputs), candidate.strength
+    )
+
+
+def _default_levels(fitting: Fitting, knob: str) -> list[float]:
+    """From near parity to the tightest round figure that the original model meets."""
+    bound, original = fitting.options.bound, fitting.training.original
+    if knob == "slack":
+        loosest = bound.slack + fitting.goal(bound).excess(original).max()
+        loosest = min(max(np.ceil(loosest * 1e3) / 1e3, 0.001), 1)
+        return list(np.linspace(min(_TIGHTEST_GAP, loosest / N_POINTS), loosest, N_POINTS).round(4))
+    loosest = min(np.floor(fitting.training.rates.ratio(original) * 1e3) / 1e3, _TIGHTEST_RATIO)
+    return list(np.linspace(_TIGHTEST_RATIO, loosest, N_POINTS).round(3))
+
+
+class _HeldOut:
+    def __init__(
+        self, fitting: Fitting, table: Table, people: People, rates: Rates, labels: Indices
+    ) -> None:
+        self._fitting, self._rates, self._labels = fitting, rates, labels
+        weights = np.ones(table.n_rows) if people.weights is None else people.weights
+        self._shares = weights / weights.sum()
+        blank = Repair(fitting.layout, fitting.base, fitting.classes.values, None, 1.0, np.zeros(1))
+        self._original = Corrected(blank, fitting.estimator, fitting.options.perturbation)
+        self._scores, self._inputs = self._original.read(table, people.groups)
+        self._shared: dict[int, Floats] = {}  # what several repairs have in common
+
+    def measure(self, repair: Repair) -> dict[str, float]:
+        rule, rates, given = self._fitting.training.rule, self._rates, (self._scores, self._inputs)
+        if repair.correction is None:
+            decisions, chances = (
+                self._original.decisions(*given),
+                self._original.probabilities(*given),
+            )
+        else:
+            logits = self._inputs.logits + repair.scale * self._shift(repair) + repair.offset
+            decisions = rule.decisions(logits)
+            chances = probabilities(logits) if rule.output == "probability" else logits
+        each = np.eye(len(repair.classes))
+        outputs = chances if rule.output == "probability" else each.take(decisions, axis=0)
+
+        # Every pair's interval holds at once (Bonferroni), and so the largest gap's does.
+        first, second = rates.of(outputs).ravel()[rates.pairs]
+        reach = -ndtri(_ALPHA / len(first)) * np.sqrt(
+            rates.variances(outputs)[rates.pairs].sum(axis=0)
+        )
+        figures = {
+            "gap": (first - second).max(),
+            "gap_low": max((first - second - reach).max(), 0),
+            "gap_high": (first - second + reach).max(),
+        }
+        costs = rule.costs(decisions, self._labels)
+        for name, values in (("accuracy", 1.0 * (decisions == self._labels)), ("cost", costs)):
+            mean = self._shares @ values
+            half = -ndtri(_ALPHA / 2) * np.sqrt(self._shares**2 @ (values - mean) ** 2)
+            figures |= {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}
+        selected = self._shares @ (decisions == self._fitting.classes.positive)
+        return figures | {"ratio": rates.ratio(outputs), "selection_rate": selected}
+
+    def _shift(self, repair: Repair) -> Floats:
+        correction = repair.correction
+        if isinstance(correction, Direct):
+            if id(correction.basis) not in self._shared:
+                self._shared[id(correction.basis)] = correction.basis.columns(self._inputs)
+            return self._shared[id(correction.basis)].T @ correction.weights
+        if id(correction) not in self._shared:
+            corrected = Corrected(
+                repair, self._fitting.estimator, self._fitting.options.perturbation
+            )
+            self._shared[id(correction)] = corrected.shift(self._inputs)
+        return self._shared[id(correction)]

@@ -1,0 +1,366 @@
+"""`PerturbationMitigator`: the scikit-learn face of a repair."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
+
+from fairness_shap_ext.conversions.from_aif360 import groups_in_index
+from fairness_shap_ext.conversions.from_fairlearn import as_moment
+from fairness_shap_ext.explanation.api import compare
+from fairness_shap_ext.explanation.comparison import Comparison
+from fairness_shap_ext.inputs.messages import listing, warn
+from fairness_shap_ext.inputs.people import People, read_levels, read_people
+from fairness_shap_ext.inputs.table import Table, as_table
+from fairness_shap_ext.mitigation import safety, saving
+from fairness_shap_ext.mitigation.base import is_unfitted
+from fairness_shap_ext.mitigation.bounds import Bound
+from fairness_shap_ext.mitigation.fingerprint import Fingerprint, take_fingerprint
+from fairness_shap_ext.mitigation.fitting import Fitting, prepare
+from fairness_shap_ext.mitigation.frontier import Frontier, Outcome, outcome_of, trace_frontier
+from fairness_shap_ext.mitigation.options import read_options
+from fairness_shap_ext.mitigation.repair import Corrected
+from fairness_shap_ext.mitigation.rule import Bounded
+from fairness_shap_ext.mitigation.solvers.learned import Learned
+from fairness_shap_ext.models import Model
+
+_ROUTED = {"sensitive_features": True, "sample_weight": True}
+
+
+class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Close a model's fairness gap without retraining it: ``softmax(log f(x) + delta(x))``.
+
+    Decisions are deterministic and by default need no group. `fit` meets the bound or raises.
+
+    Parameters
+    ----------
+    estimator : object or callable
+        Anything that `explain` takes. A fitted model is never refitted or changed. An unfitted
+        one is cloned and fitted, and the correction learns from its cross-fitted scores.
+    constraints : str, Game or fairlearn Moment
+        The fairness game. A Moment keeps its own bound, of each group against the overall rate.
+    bound : float, optional
+        The largest gap between two groups in any stratum, on the fitting rows; default 0.02.
+    min_ratio : float, optional
+        In place of `bound`: the lowest selection rate over the highest, such as 0.8.
+    output : {"decision", "probability"}
+        What is bounded.
+    threshold : float, optional
+        Decide for the second class above this probability; default the model's own cut-off.
+    positive_label : optional
+        The favourable class; default the last.
+    keep_rate : bool
+        Keep each class's overall rate, to within 0.001.
+    confidence : float, optional
+        Tighten the bound by its sampling error, so that it tends to hold in the population.
+    inputs : sequence of {"score", "features", "group"}, optional
+        What the correction reads; default the first two. Features leave out the sensitive
+        columns and any that give the group away.
+    solver : {"direct", "adversarial", "reductions", "quantile"}
+        The quantile solver always reads the score and the group.
+    perturbation : torch module, Keras model or XGBoost model, optional
+        What the adversarial and reductions solvers train a copy of; default a small network.
+    strength : float, optional
+        Fixes the one knob of the last three solvers. No bound is then promised.
+    prot_attr : label or list of labels, optional
+        Levels of X's index that hold the groups, as in ``aif360.sklearn``.
+    allow_memorized : bool
+        Accept a fitted model that is near perfect on the fitting rows.
+    random_state : int or None
+
+    Attributes
+    ----------
+    gap_, ratio_ : float
+        The largest gap and the lowest ratio between two groups, on the fitting rows.
+    strength_ : float or None
+        The knob's setting, where a solver has one and a correction was needed.
+    estimator_ : object
+        The base model: `estimator` itself, or its fitted clone.
+    features_read_ : list
+        The columns of X that the correction may read.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fairness_shap_ext.datasets import make_lending
+    >>> data = make_lending()
+    >>> X = data.X[["part_time_years", "debt_ratio", "late_payments"]]
+    >>> model = LogisticRegression().fit(X, data.y)
+    >>> m = PerturbationMitigator(model).fit(X, data.y, sensitive_features=data.X["sex"])
+    >>> m.gap_ <= 0.02, m.predict(X).shape
+    (True, (10000,))
+    """
+
+    __metadata_request__fit: ClassVar = _ROUTED | {"control_features": True}
+    __metadata_request__score: ClassVar = _ROUTED
+    __metadata_request__predict: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        constraints: Any = "demographic_parity",
+        *,
+        bound: float | None = None,
+        min_ratio: float | None = None,
+        output: Bounded = "decision",
+        threshold: float | None = None,
+        positive_label: Any = None,
+        keep_rate: bool = False,
+        confidence: float | None = None,
+        inputs: Sequence[str] | None = None,
+        solver: str = "direct",
+        perturbation: Any = None,
+        strength: float | None = None,
+        prot_attr: Any = None,
+        allow_memorized: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.constraints = constraints
+        self.bound = bound
+        self.min_ratio = min_ratio
+        self.output = output
+        self.threshold = threshold
+        self.positive_label = positive_label
+        self.keep_rate = keep_rate
+        self.confidence = confidence
+        self.inputs = inputs
+        self.solver = solver
+        self.perturbation = perturbation
+        self.strength = strength
+        self.prot_attr = prot_attr
+        self.allow_memorized = allow_memorized
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        control_features: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Learn the correction. The arguments are given as to `explain`."""
+        options = read_options(self.get_params(deep=False))
+        table, people = self._read(X, y, sensitive_features, control_features, sample_weight)
+        weight_column = sample_weight if isinstance(sample_weight, str) else None
+        fitting = prepare(options, self.estimator, table, people, weight_column)
+        goal = fitting.goal(options.bound)
+        candidate = fitting.solve(goal, options.strength)
+        safety.require_acceptable(candidate, goal, options)
+        if options.strength is None and (small := goal.small_groups()):
+            warn(
+                f"{options.bound} holds on these rows, but says little of new ones for "
+                f"{listing(small)}. Merge small groups, or pass more rows."
+            )
+        self._fitting: Fitting | None = fitting
+        self._fingerprint: Fingerprint | None = None
+        return self._adopt(outcome_of(fitting, candidate), fitting.estimator)
+
+    def predict(
+        self, X: Any, *, sensitive_features: Any = None, random_state: Any = None
+    ) -> NDArray[Any]:
+        """Return the corrected decisions. fairlearn's `random_state` is accepted, and unused."""
+        given = self._inputs(X, sensitive_features)
+        return np.asarray(self.classes_[self._corrected.decisions(*given)])
+
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
+        """Return the corrected scores, (rows, classes). They are no longer calibrated by group."""
+        given = self._inputs(X, sensitive_features)
+        return self._corrected.probabilities(*given)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """Return the accuracy of `predict`."""
+        decisions = self.predict(X, sensitive_features=sensitive_features)
+        return float(accuracy_score(y, decisions, sample_weight=sample_weight))
+
+    def explain(self, X: Any, y: Any = None, **options: Any) -> Comparison:
+        """Explain the original model, the perturbation and the corrected model.
+
+        Takes the options of `fairness_shap_ext.explain`; the game, output and positive label
+        default to the mitigator's. With `y`, accuracy is explained too.
+        """
+        corrected = self.as_model()
+        defaults = {"game": self.constraints, "positive_label": self.positive_label}
+        if options.get("threshold") is None:
+            defaults["output"] = self.output
+        options["sensitive_features"] = self._groups(X, options.get("sensitive_features"))
+        return compare(self._corrected.original, corrected, X, y, **(defaults | options))
+
+    def frontier(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        control_features: Any = None,
+        sample_weight: Any = None,
+        bounds: Sequence[float] | None = None,
+    ) -> Frontier:
+        """Solve again for a range of bounds, and measure each repair on these held-out rows.
+
+        `bounds` are ratios where the mitigator's own is one. Default: twenty, from near parity
+        to the original model.
+        """
+        check_is_fitted(self)
+        if self._fitting is None:
+            raise ValueError(
+                "frontier needs the fitting rows, which are never saved, pickled or deep-copied. "
+                "Call fit again first."
+            )
+        if (control_features is None) != (self._fitting.training.controls is None):
+            had = "with" if control_features is None else "without"
+            raise ValueError(
+                f"The mitigator was fitted {had} control_features. Call frontier {had} them."
+            )
+        table, people = self._read(X, y, sensitive_features, control_features, sample_weight)
+        twin = self._twin()
+        return trace_frontier(
+            self._fitting, table, people, bounds, partial(partial, twin._at_bound)
+        )
+
+    def as_model(self) -> Model:
+        """Describe the corrected model to the library, as an adapter would."""
+        check_is_fitted(self)
+        return self._corrected.as_model()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the correction as JSON, without the base model or any row of the data."""
+        check_is_fitted(self)
+        saving.FORMAT.write(
+            path, saving.to_saved(self._fitted_with, self._outcome, self._fingerprinted())
+        )
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, estimator: Any, perturbation: Any = None) -> Self:
+        """Read a file that `save` wrote, and check that `estimator` is the model it repairs.
+
+        A repair that trained your own `perturbation` needs that architecture again.
+        """
+        saved = saving.FORMAT.read(path, saving.Saved)
+        correction = saved.outcome.repair.correction
+        kind = correction.kind if isinstance(correction, Learned) else None
+        if correction is not None and kind != (
+            None if perturbation is None else type(perturbation).__name__
+        ):
+            raise ValueError(
+                f"{path} holds the weights of {f'a {kind}' if kind else 'no perturbation of yours'}. "
+                f"Pass {'one of the same shape as' if kind else 'no'} perturbation."
+            )
+        loaded = cls(estimator, saved.constraints, perturbation=perturbation, **saved.options)
+        loaded._fitting, loaded._fingerprint = None, saved.fingerprint
+        loaded._adopt(saved.outcome, estimator)
+        saved.fingerprint.require_match(
+            saved.outcome.repair.base.scorer(loaded._corrected.original)
+        )
+        return loaded
+
+    def set_params(self, **params: Any) -> Self:
+        """Set options. Those of a fitted estimator are refused, as it is never refitted."""
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and not is_unfitted(params.get("estimator", self.estimator)):
+            raise ValueError(
+                f"{listing(nested)} would change a fitted estimator, which stays frozen. "
+                "Pass an unfitted estimator to tune it."
+            )
+        super().set_params(**params)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """As scikit-learn clones, but a fitted estimator stays as it is."""
+        parameters = self.get_params(deep=False)
+        if is_unfitted(self.estimator):
+            parameters["estimator"] = clone(self.estimator)
+        if isinstance(self.perturbation, BaseEstimator):
+            parameters["perturbation"] = clone(self.perturbation)
+        cloned = type(self)(**parameters)
+        if hasattr(self, "_metadata_request"):
+            cloned._metadata_request = copy.deepcopy(self._metadata_request)
+        return cloned
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.get("_fitting") is not None:
+            state |= {"_fingerprint": self._fingerprinted(), "_fitting": None}
+        return state
+
+    def _read(
+        self, X: Any, y: Any, groups: Any, controls: Any, weights: Any
+    ) -> tuple[Table, People]:
+        if y is None:
+            raise ValueError(
+                "PerturbationMitigator requires y to be passed, but the target y is None. "
+                "Pass the true labels."
+            )
+        table, groups = as_table(X), self._groups(X, groups)
+        if groups is None:
+            raise ValueError(
+                "A repair compares groups. Pass sensitive_features: a column name of X, or one "
+                "group for each row. In a Pipeline or a search, turn on metadata routing."
+            )
+        return table, read_people(table, y, groups, controls, weights)
+
+    def _groups(self, X: Any, given: Any) -> Any:
+        return groups_in_index(X, self.prot_attr) if given is None else given
+
+    def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, Any]:
+        check_is_fitted(self)
+        table, groups = as_table(X), None
+        if self._corrected.repair.layout.groups is not None:
+            given = self._groups(X, sensitive_features)
+            groups = None if given is None else read_levels(given, table, "sensitive_features")
+        return self._corrected.read(table, groups)
+
+    def _adopt(self, outcome: Outcome, estimator: Any) -> Self:
+        layout = outcome.repair.layout
+        self._outcome, self._fitted_with = outcome, self.get_params(deep=False)
+        self._corrected = Corrected(outcome.repair, estimator, self.perturbation)
+        self.estimator_ = estimator
+        self.gap_, self.ratio_, self.strength_ = outcome.gap, outcome.ratio, outcome.strength
+        self.classes_ = np.array(outcome.repair.classes)
+        self.n_features_in_ = layout.width
+        self.features_read_ = [
+            layout.names[f.column] if layout.names else f.column for f in layout.features
+        ]
+        vars(self).pop("feature_names_in_", None)
+        if layout.names is not None:
+            self.feature_names_in_ = np.array(layout.names, object)
+        return self
+
+    def _twin(self) -> Self:
+        """A copy with the options of the last fit, which shares the fitting rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self) | self._fitted_with)
+        return twin
+
+    def _at_bound(self, bound: Bound, outcome: Outcome) -> Self:
+        other = self._twin()
+        if bound.kind == "overall":
+            other.constraints = as_moment(type(self.constraints).__name__, bound.slack, bound.ratio)
+        elif bound.kind == "ratio":
+            other.min_ratio = bound.ratio
+        else:
+            other.bound = bound.slack
+        other.strength = None
+        return other._adopt(outcome, self.estimator_)
+
+    def _fingerprinted(self) -> Fingerprint:
+        if self._fingerprint is not None:
+            return self._fingerprint
+        assert self._fitting is not None
+        return take_fingerprint(
+            self._fitting.base.scorer(self._corrected.original), self._fitting.pool
+        )

@@ -1,0 +1,81 @@
+"""Refuse repairs that would mislead, and say what to change."""
+
+import numpy as np
+
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.table import Indices, Table
+from fairness_shap_ext.mitigation.boosting import bin_edges, cross_fit, to_bins
+from fairness_shap_ext.mitigation.bounds import Goal
+from fairness_shap_ext.mitigation.encoding import describe_features, encode
+from fairness_shap_ext.mitigation.options import Options
+from fairness_shap_ext.mitigation.training import Candidate
+from fairness_shap_ext.models.scoring import Scorer
+from fairness_shap_ext.shapley.problem import Floats
+
+# Errors as a share of those of always guessing the commonest class.
+_NEAR_PERFECT = 0.02
+_SUSPECT = 0.15
+_PROBES = 256
+
+
+def require_honest_scores(scores: Floats, labels: Indices, pool: Table, seed: int) -> None:
+    """Refuse a model that is near perfect, or far better than one that has not seen the rows."""
+    error = np.mean(scores.argmax(axis=1) != labels)
+    guessing = 1 - np.bincount(labels).max() / len(labels)
+    if not guessing or error > _SUSPECT * guessing:
+        return
+    if error > _NEAR_PERFECT * guessing and error > _honest_error(labels, pool, seed) / 5:
+        return
+    raise ValueError(
+        f"The fitted estimator gets {1 - error:.1%} of these rows right, so it seems to have "
+        "memorised them, and a repair learnt here would not hold on new rows. Fit on rows that it "
+        "has not seen, or pass it unfitted. If it really is that accurate, pass "
+        "allow_memorized=True."
+    )
+
+
+def _honest_error(labels: Indices, pool: Table, seed: int) -> float:
+    every = range(pool.n_columns)
+    columns = list(encode(describe_features(pool, every), pool, every))
+    bins = to_bins(columns, [*map(bin_edges, columns)])
+    models, folds = cross_fit(bins, labels, labels.max() + 1, np.ones(len(labels)), seed)
+    guesses = [
+        model.probabilities(bins.take(rows, axis=1))
+        for model, rows in zip(models, folds, strict=True)
+    ]
+    return float(np.mean(np.hstack(guesses).argmax(axis=0) != labels[np.concatenate(folds)]))
+
+
+def reads_columns(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
+    """Whether the model's scores move when only these columns are shuffled."""
+    rows, others = np.random.default_rng(0).integers(pool.n_rows, size=(2, _PROBES))
+    both = [np.append(rows, others if c in columns else rows) for c in range(pool.n_columns)]
+    before, after = np.split(scorer.scores(pool.mix(both)), 2)
+    return not np.allclose(before, after, atol=1e-6)
+
+
+def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> None:
+    promised = options.strength is None
+    if not candidate.collapsed and (candidate.miss <= 0 or not promised):
+        return
+    rates = goal.rates
+    reached = f"a gap of {rates.gap(candidate.outputs):.4f}"
+    if goal.bound.ratio < 1:
+        reached += f" and a ratio of {rates.ratio(candidate.outputs):.3f}"
+    asked = str(goal.bound) if promised else f"strength={options.strength:g}"
+    if candidate.collapsed:
+        outcome = f"For {asked}, the repair gave nearly everyone the same decision, with {reached}."
+    else:
+        outcome = f"No repair met {asked}: the closest had {reached}."
+    changes = ["a looser bound" if promised else "a lower strength"]
+    changes += [
+        f"adding {name!r} to inputs"
+        for name in ("score", "features", "group")
+        if name not in options.inputs and options.solver != "quantile"
+    ]
+    changes += ["solver='direct'"] * (options.solver != "direct")
+    changes += ["keep_rate=False"] * options.keep_rate
+    changes += ["a lower confidence, or more rows"] * (options.confidence is not None)
+    if small := goal.small_groups():
+        changes.append(f"merging the small groups {listing(small)}")
+    raise ValueError(f"{outcome} Try {'; or '.join(changes)}.")

@@ -1,0 +1,157 @@
+"""The direct solver: a weighted sum of group probabilities, fitted under the bound itself."""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from fairness_shap_ext.mitigation.bounds import Goal
+from fairness_shap_ext.mitigation.encoding import Inputs
+from fairness_shap_ext.mitigation.rule import probabilities
+from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis
+from fairness_shap_ext.mitigation.solvers.smoothing import Smoothed
+from fairness_shap_ext.mitigation.training import Candidate, Training, closest
+from fairness_shap_ext.shapley.problem import Floats
+
+_SOFTNESS = (0.5, 0.15)
+_ROUNDS = 12
+_FEW_SCORES = 64
+_SNUG = 0.05  # of an inequality's room; a repair that leaves less is not loosened
+
+
+class Direct(msgspec.Struct, frozen=True, tag=True):
+    basis: Basis
+    weights: Floats  # (columns, classes - 1)
+
+    def shift(self, inputs: Inputs) -> Floats:
+        return self.basis.columns(inputs).T @ self.weights
+
+
+class DirectSolver:
+    def __init__(self, training: Training) -> None:
+        self._training = training
+
+    def solve(self, goal: Goal) -> Candidate:
+        training = self._training
+        can_order = bool(training.features)
+        coarse = len(np.unique(training.inputs.logits[:2_000, 0])) <= _FEW_SCORES
+        tried = []
+        for orders_ties in dict.fromkeys([can_order and coarse, can_order, False]):
+            tried.append((self._ordering if orders_ties else self._plain).solve(goal))
+            if tried[-1].is_acceptable:
+                return tried[-1]
+        return closest(tried)
+
+    @cached_property
+    def _plain(self) -> "_Search":
+        return _Search(self._training, orders_ties=False)
+
+    @cached_property
+    def _ordering(self) -> "_Search":
+        return _Search(self._training, orders_ties=True)
+
+
+class _Search:
+    """Solves the smoothed problem, and corrects its limits by what the hard decisions show."""
+
+    def __init__(self, training: Training, *, orders_ties: bool) -> None:
+        self._training = training
+        self._basis, self._seen, self._unseen = fit_basis(training, orders_ties=orders_ties)
+        whitening = _whitening(self._unseen, training.weights)
+        self._to_logits = whitening / training.steepness
+        self._gains = None
+        if training.rule.output == "decision":
+            self._gains = _gains(training, training.calibrated)
+            if orders_ties:  # too little to overrule the score, but enough to order its ties
+                self._gains += (
+                    _gains(training, self._unseen[-training.n_logits :].T - training.centre) / 2
+                )
+        self._smoothed = Smoothed(training, whitening.T @ self._unseen, self._gains)
+        self._zero = np.zeros((whitening.shape[1], training.n_logits))
+        self._warm: Floats | None = None
+
+    def solve(self, goal: Goal) -> Candidate:
+        if self._warm is not None and (found := self._refine(goal, self._warm)).is_acceptable:
+            return found
+        weights = self._zero
+        for softness in self._approach:
+            weights = self._smoothed.solve(goal, goal.limits, weights, softness)
+        return self._refine(goal, weights)
+
+    @property
+    def _approach(self) -> list[float]:
+        """Softness on the way down to where the refinement starts."""
+        if self._gains is not None:
+            return list(_SOFTNESS)
+        steepness = self._training.steepness
+        return np.geomspace(1, steepness, 1 + round(abs(np.log2(steepness)))).tolist()[:-1]
+
+    def _softness(self, attempt: int) -> float:
+        if self._gains is None:
+            return self._training.steepness  # which makes the soft outputs the real ones
+        return max(0.06 * 0.7**attempt, 0.005)
+
+    def _refine(self, goal: Goal, weights: Floats) -> Candidate:
+        training = self._training
+        tried: list[tuple[Candidate, Floats, float]] = []
+        caution = np.zeros(len(goal.limits))
+        excess = self._check(goal, weights)[1]
+        for attempt in range(_ROUNDS):
+            softness = self._softness(attempt)
+            defect = excess - self._smoothed.excess(goal, weights, softness)
+            limits = goal.limits - defect - goal.room * (_SNUG / 2 + caution)
+            weights = self._smoothed.solve(goal, limits, weights, softness)
+            candidate, excess = self._check(goal, weights)
+            expected = float((excess / goal.room).max())
+            tried.append((candidate, weights, expected))
+            if (
+                candidate.is_acceptable
+                and expected <= _SNUG / 2
+                and (attempt > 1 or expected > -2 * _SNUG)
+            ):
+                break
+            caution = np.minimum(caution + np.clip(excess / goal.room, 0, 0.3) / 2, 0.9)
+        met = [entry for entry in tried if entry[0].is_acceptable]
+        if not met:
+            return closest([entry[0] for entry in tried])
+
+        def rank(entry: tuple[Candidate, Floats, float]) -> tuple[bool, float]:
+            if self._gains is None:
+                return entry[2] > _SNUG, -entry[2]
+            gained = training.weights @ (self._gains * entry[0].outputs[:, 1:])
+            return entry[2] > _SNUG, -float(gained.sum())
+
+        best, self._warm, _ = min(met, key=rank)
+        return best
+
+    def _check(self, goal: Goal, whitened: Floats) -> tuple[Candidate, Floats]:
+        """Judge the real outputs; also return the excess that new rows can be expected to show.
+
+        The group model flatters the rows that it has seen, so its cross-fitted decisions count
+        too, as far as that still leaves room for the promise made on the fitting rows.
+        """
+        training, weights = self._training, self._to_logits @ whitened
+        candidate = training.candidate(goal, Direct(self._basis, weights), self._seen.T @ weights)
+        excess = candidate.excess
+        if self._unseen is not self._seen:
+            unseen = training.rule.outputs(training.inputs.logits + self._unseen.T @ weights)
+            flattery = np.clip(goal.excess(unseen) - excess, 0, goal.spare)
+            excess = excess + flattery
+        return candidate, excess
+
+
+def _gains(training: Training, centred: Floats) -> Floats:
+    """What deciding for each class gains over the first: ``p - t`` for two classes."""
+    chances = probabilities(centred + training.centre)
+    if training.n_logits == 1:
+        return chances[:, 1:] - training.rule.threshold
+    return chances[:, 1:] - chances[:, :1]
+
+
+def _whitening(columns: Floats, weights: Floats) -> Floats:
+    """Combinations of the columns that are uncorrelated, with a mean square of 1."""
+    squares = (columns * weights) @ columns.T / len(weights)
+    sizes = np.sqrt(np.diag(squares)).clip(1e-12)
+    strengths, directions = np.linalg.eigh(squares / sizes / sizes[:, None])
+    kept = strengths > 1e-4
+    return np.asarray(directions[:, kept] / np.sqrt(strengths[kept]) / sizes[:, None])

@@ -1,0 +1,152 @@
+"""A correction made of trained learners, and the inputs that they are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fairness_shap_ext.mitigation.encoding import Inputs
+from fairness_shap_ext.mitigation.network import Network
+from fairness_shap_ext.mitigation.training import Training
+from fairness_shap_ext.models.learner import Learner
+from fairness_shap_ext.models.plugins import plugin_manager
+from fairness_shap_ext.shapley.problem import Floats
+
+_BATCH_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class Design:
+    """A learner's inputs: the logits, the features with text one-hot, then the group one-hot."""
+
+    reads_score: bool
+    n_categories: list[int | None]  # for each feature; None for numbers
+    width: int
+    centre: Floats | None = None  # (width,); None where inputs are left as they are
+    spread: Floats | None = None
+
+    def matrix(self, inputs: Inputs) -> NDArray[np.float32]:
+        columns = [*inputs.logits.T] if self.reads_score else []
+        for values, count in zip(inputs.features, self.n_categories, strict=True):
+            columns += [values] if count is None else [values == code for code in range(count)]
+        columns += [] if inputs.groups is None else [*inputs.groups.T]
+        matrix = np.empty((len(inputs.logits), self.width), np.float32)
+        for position, values in enumerate(columns):
+            if self.centre is not None and self.spread is not None:
+                values = np.nan_to_num((values - self.centre[position]) / self.spread[position])
+            matrix[:, position] = values
+        return matrix
+
+
+class Learned(msgspec.Struct, frozen=True, tag=True):
+    """The members' outputs, added in proportion to their shares."""
+
+    design: Design
+    members: list[list[Floats]]  # each one's weights
+    shares: Floats
+    constant: Floats  # (classes - 1,)
+    kind: str | None  # the class of the user's perturbation, if there was one
+
+    def bind(self, perturbation: Any) -> Callable[[Inputs], Floats]:
+        """Rebuild the learners, and return the correction as a function."""
+        learners = []
+        for weights in self.members:
+            learners.append(make_learner(perturbation, self.design.width, len(self.constant), 0))
+            learners[-1].set_weights(weights)
+        return partial(self._shift, learners)
+
+    def _shift(self, learners: list[Learner], inputs: Inputs) -> Floats:
+        matrix = self.design.matrix(inputs)
+        shift = np.tile(self.constant, (len(matrix), 1))
+        for learner, share in zip(learners, self.shares, strict=True):
+            shift += share * predict_all(learner, matrix)
+        return shift
+
+
+class Workshop:
+    """Makes fresh learners for one training set, and corrections from trained ones."""
+
+    def __init__(self, training: Training, perturbation: Any) -> None:
+        self._training = training
+        self._perturbation = perturbation
+        inputs = training.inputs
+        counts = [None if f.categories is None else len(f.categories) for f in training.features]
+        width = training.reads_score * training.n_logits
+        width += sum(1 if count is None else count for count in counts)
+        width += 0 if inputs.groups is None else inputs.groups.shape[1]
+        if not width:
+            raise ValueError("The perturbation has nothing to read. Add 'score' to inputs.")
+        self.design = Design(training.reads_score, counts, width)
+        if self.learner().scales_inputs:
+            raw = np.ma.masked_invalid(self.design.matrix(inputs))
+            centre, spread = (f(raw, axis=0, dtype=np.float64).filled(0) for f in (np.mean, np.std))
+            # A rare category stays near 1, where standardising would make it an outlier.
+            is_flag = ((raw == 0) | (raw == 1)).all(axis=0).filled(True)
+            self.design = replace(
+                self.design, centre=centre, spread=np.where(is_flag | (spread == 0), 1, spread)
+            )
+        self.matrix = self.design.matrix(inputs)
+
+    def learner(self) -> Learner:
+        training = self._training
+        return make_learner(self._perturbation, self.design.width, training.n_logits, training.seed)
+
+    def correction(
+        self, members: list[Learner], shares: Floats, constant: float = 0
+    ) -> tuple[Learned, Floats]:
+        """The learners work on the calibrated scale. Returns the correction and its shifts."""
+        training, given = self._training, self._perturbation
+        learned = Learned(
+            self.design,
+            [learner.get_weights() for learner in members],
+            shares / training.steepness,
+            np.full(training.n_logits, constant / training.steepness),
+            None if given is None else type(given).__name__,
+        )
+        return learned, learned.bind(given)(training.inputs)
+
+
+def make_learner(perturbation: Any, n_inputs: int, n_outputs: int, seed: int) -> Learner:
+    if perturbation is None:
+        return Network(n_inputs, n_outputs, seed)
+    learner: Learner | None = plugin_manager().hook.make_learner(
+        perturbation=perturbation, n_inputs=n_inputs, n_outputs=n_outputs, seed=seed
+    )
+    if learner is None:
+        raise TypeError(
+            f"No plugin can train the perturbation, a {type(perturbation).__name__}. Pass a torch "
+            "module, a Keras model or an XGBoost model, or None for the built-in network."
+        )
+    return learner
+
+
+def predict_all(learner: Learner, matrix: NDArray[np.float32]) -> Floats:
+    parts = np.split(matrix, range(_BATCH_ROWS, len(matrix), _BATCH_ROWS))
+    return np.concatenate([learner.predict(part) for part in parts], dtype=np.float64)
+
+
+class Batches:
+    """Draws the rows of each step, in proportion to their weights."""
+
+    def __init__(
+        self, learner: Learner, matrix: NDArray[np.float32], weights: Floats, seed: int
+    ) -> None:
+        self._size, self._matrix = learner.batch_size, matrix
+        self._random = np.random.default_rng(seed)
+        self._rows = np.flatnonzero(weights)
+        self._shares = weights[self._rows] / weights.sum()
+        self._running = np.cumsum(self._shares)
+        self._whole = matrix[self._rows] if self._size is None else None
+
+    def draw(self) -> tuple[NDArray[np.intp], NDArray[np.float32], Floats]:
+        """The rows, their inputs, and a column of weights that sum to 1."""
+        if self._whole is not None:
+            return self._rows, self._whole, self._shares[:, None]
+        assert self._size is not None
+        points = (np.arange(self._size) + self._random.random(self._size)) / self._size
+        rows = self._rows[np.searchsorted(self._running[:-1], points)]
+        return rows, self._matrix[rows], np.full((self._size, 1), 1 / self._size)
