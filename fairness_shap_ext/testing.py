@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import permutations, product
 from types import ModuleType
 from typing import Any
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 
 from fairness_shap_ext.explanation.api import explain
 from fairness_shap_ext.inputs.features import model_columns
+from fairness_shap_ext.inputs.grouped import GroupedRows
+from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.models import Model, TreeEnsemble, adapt, to_probability
 from fairness_shap_ext.models.plugins import plugin_manager
@@ -24,7 +28,12 @@ _GAME_ROWS, _GAME_PLAYERS = 12, 4
 
 
 def check_adapter(
-    model: Any, X: Any, *, outputs: Sequence[Output] | None = None, tolerance: float = 1e-4
+    model: Any,
+    X: Any,
+    *,
+    group: Any = None,
+    outputs: Sequence[Output] | None = None,
+    tolerance: float = 1e-4,
 ) -> None:
     """Check that the installed adapter for `model` keeps its side of the contract.
 
@@ -34,6 +43,8 @@ def check_adapter(
         A fitted model, or the `Model` that an adapter made of it.
     X : array or frame
         Rows that the model can score: a few dozen, varied enough to reach its branches.
+    group : optional
+        For a model that reads the group: the one that all rows are given.
     outputs : sequence of {"probability", "margin", "decision"}, optional
         The outputs to check; default all that the adapter gives.
     tolerance : float
@@ -61,6 +72,8 @@ def check_adapter(
         "Is the plugin installed, with an entry point in the group 'fairness_shap_ext'?",
     )
     described = adapt(answer)
+    if described.reads_group:
+        described = _within_group(described, group)
     given = as_table(X)
     columns = model_columns(given, described.feature_names, described.n_features)
     table = _with_hybrids(given.select(columns))
@@ -79,6 +92,18 @@ def check_adapter(
     after = dict(_state(model, "model", set()))
     for path in sorted(before.keys() & after.keys()):
         _require(before[path] == after[path], f"The model changed while it was used, at {path}.")
+
+
+def _within_group(model: Model, group: Any) -> Model:
+    _require(group is not None, "The model reads the group. Pass one that it knows as group.")
+
+    def call(predictor: Any, rows: Any) -> Any:
+        return predictor(GroupedRows(rows, Levels(np.zeros(len(rows), np.intp), [group])))
+
+    changes: dict[str, Any] = {
+        name: partial(call, getattr(model, name)) for name in _OUTPUTS if getattr(model, name)
+    }
+    return replace(model, reads_group=False, **changes)
 
 
 def _require(condition: Any, message: str) -> None:

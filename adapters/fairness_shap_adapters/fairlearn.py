@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,63 +29,51 @@ def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "fairlearn", "AdversarialFairnessClassifier"):
         return _adversarial(model)
     if is_instance(model, "fairlearn", "ThresholdOptimizer"):
-        raise TypeError(
-            "A ThresholdOptimizer needs each row's group to predict. Put the group in X, and pass "
-            "fairness_shap_adapters.fairlearn.with_groups(optimizer, 'its column')."
-        )
+        return _group_thresholds(model)
     return None
 
 
-def with_groups(optimizer: Any, columns: Hashable | list[Hashable]) -> Model:
-    """Describe a fitted ``ThresholdOptimizer`` that reads each row's group from `X`.
+def _group_thresholds(optimizer: Any) -> Model:
+    _require_fitted(optimizer, "interpolated_thresholder_")
+    known = list(optimizer.interpolated_thresholder_.interpolation_dict)
+    names = _names([optimizer.estimator_])
 
-    Its probability is the chance of a positive decision. The group is a player.
+    def probability(given: Any) -> Any:
+        groups, rows = given.groups, as_pandas(given.rows)
+        if (groups.codes < 0).any():
+            raise ValueError("A ThresholdOptimizer needs every row's group. Leave the others out.")
+        keys = pd.Series([_group_key(value, known) for value in groups.values])
+        if names is not None:
+            rows = pd.DataFrame(rows).set_axis(names, axis=1).infer_objects()
+        elif hasattr(optimizer.estimator_, "n_features_in_"):
+            rows = np.asarray(rows)
+        return optimizer._pmf_predict(rows, sensitive_features=keys.to_numpy()[groups.codes])
 
-    Parameters
-    ----------
-    optimizer : fairlearn.postprocessing.ThresholdOptimizer
-    columns : name, position in an array, or list of them
-        The sensitive features that it was fitted with, in the same order.
+    return Model(
+        probability,
+        classes=[0, 1],
+        feature_names=names,
+        n_features=getattr(optimizer.estimator_, "n_features_in_", None),
+        reads_group=True,
+        randomized=True,
+    )
 
-    Examples
-    --------
-    >>> from fairlearn.postprocessing import ThresholdOptimizer
-    >>> from sklearn.linear_model import LogisticRegression
-    >>> X = pd.DataFrame({"pay": [1, 2, 3, 4, 5, 6, 7, 8], "sex": [*"FFFFMMMM"]})
-    >>> optimizer = ThresholdOptimizer(estimator=LogisticRegression())
-    >>> optimizer = optimizer.fit(X[["pay"]], [0, 0, 1, 1] * 2, sensitive_features=X.sex)
-    >>> with_groups(optimizer, "sex").probability(X)[:, 1]
-    array([0., 0., 1., 1., 0., 0., 1., 1.])
-    """
+
+def _group_key(group: Any, known: list[Any]) -> Any:
+    """fairlearn joins an intersection's parts as text, in which 1 may have been 1.0."""
     from fairlearn.utils._input_validation import _merge_columns
 
-    _require_fitted(optimizer, "interpolated_thresholder_")
-    sensitive = columns if isinstance(columns, list) else [columns]
-    known = list(optimizer.interpolated_thresholder_.interpolation_dict)
-    read = getattr(optimizer.estimator_, "feature_names_in_", None)
-    names = None if read is None else list(dict.fromkeys([*read, *sensitive]))
-
-    def probability(rows: Any) -> Any:
-        rows = as_pandas(rows)
-        frame = pd.DataFrame(rows)
-        frame = frame if names is None else frame.set_axis(names, axis=1).infer_objects()
-        if absent := [column for column in sensitive if column not in frame]:
-            raise ValueError(f"with_groups names {absent[0]!r}, which is not a column of X.")
-        groups = frame[sensitive].to_numpy()
-        keys = pd.Series(_merge_columns(groups) if len(sensitive) > 1 else groups[:, 0])
-        unknown = keys[~keys.isin(known)]
-        if len(unknown):  # fairlearn would give these rows a probability of 0
-            raise ValueError(
-                f"The ThresholdOptimizer has no rule for the group {unknown.iloc[0]}. "
-                f"It was fitted on {', '.join(map(str, known))}. Leave the other rows out."
-            )
-        if read is not None:
-            rows = frame[list(read)]
-        elif frame.shape[1] > getattr(optimizer.estimator_, "n_features_in_", frame.shape[1]):
-            rows = frame.drop(columns=sensitive).to_numpy()
-        return optimizer._pmf_predict(rows, sensitive_features=groups)
-
-    return Model(probability, decision=_at_random, classes=[0, 1], feature_names=names)
+    keys = [group]
+    if isinstance(group, tuple):
+        spellings = [(part, float(part)) if isinstance(part, int) else (part,) for part in group]
+        keys = list(_merge_columns(np.array([*product(*spellings)], object)))
+    for key in keys:
+        if key in known:
+            return key
+    raise ValueError(  # fairlearn would give these rows a probability of 0
+        f"The ThresholdOptimizer has no rule for the group {group}. It was fitted on "
+        f"{', '.join(map(str, known))}. Pass those groups as sensitive_features."
+    )
 
 
 def _mixture(model: Any) -> Model:
@@ -101,7 +90,7 @@ def _mixture(model: Any) -> Model:
 
     return Model(
         probability,
-        decision=_at_random,
+        randomized=True,
         classes=[0, 1],
         feature_names=_names(members),
         n_features=getattr(members[0], "n_features_in_", None),
@@ -132,13 +121,6 @@ def _adversarial(model: Any) -> Model:
 def _names(estimators: Sequence[Any]) -> list[Hashable] | None:
     named = (list(e.feature_names_in_) for e in estimators if hasattr(e, "feature_names_in_"))
     return next(named, None)
-
-
-def _at_random(rows: Any) -> NoReturn:
-    # Cutting the expectation at 0.5 makes another classifier, with a gap of its own.
-    raise ValueError(
-        "The mitigator decides at random. Use output='probability', which is its expected decision."
-    )
 
 
 def _require_fitted(model: Any, attribute: str) -> None:

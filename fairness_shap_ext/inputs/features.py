@@ -60,7 +60,9 @@ def model_columns(
 
 
 def _by_name(names: Sequence[str], table: Table) -> list[int | None]:
-    positions = {label: position for position, label in enumerate(table.labels)}
+    exact = {label: position for position, label in enumerate(table.labels)}
+    # LightGBM stores a space in a name as an underscore.
+    positions = {label.replace(" ", "_"): position for label, position in exact.items()} | exact
     return [positions.get(name) for name in names]
 
 

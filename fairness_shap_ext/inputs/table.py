@@ -243,6 +243,8 @@ def _wrap(data: Any, argument: str) -> Table:
         return NarwhalsTable(frame)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{argument} is a lazy frame. Collect it first.")
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        data = data.detach().cpu()
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -44,6 +44,8 @@ class Model:
     reads_group : bool
         The predictors take an object with the ``rows``, and their ``groups``: row i is in
         ``groups.values[groups.codes[i]]``, or in no known group where the code is -1.
+    randomized : bool
+        The model decides by a draw from its probabilities, so they are its expected decisions.
 
     Examples
     --------
@@ -63,3 +65,4 @@ class Model:
     stages: "tuple[Predictor, Model] | None" = None
     raw: Predictor | None = None
     reads_group: bool = False
+    randomized: bool = False

@@ -28,6 +28,7 @@ class Scorer:
     output: Output
     source: Output  # the predictor that is called
     threshold: float  # cuts the source's scores, where they become decisions
+    drawn: bool = False  # decisions are drawn from the probabilities, and count as expected
 
     def scores(self, rows: Any) -> NDArray[np.floating]:
         """The source's answers, in the model's own precision."""
@@ -49,7 +50,7 @@ class Scorer:
         return scores
 
     def finish(self, scores: NDArray[np.floating]) -> Scores:
-        if self.output == self.source:
+        if self.output == self.source or self.drawn:
             return scores.astype(np.float64, copy=False)
         if self.output == "margin":
             return to_margin(scores.astype(np.float64))
@@ -75,6 +76,8 @@ class Scorer:
         """How decisions are made, in words."""
         if self.output != "decision":
             return None
+        if self.drawn:
+            return "the expectation of the model's random decisions"
         if self.source == "decision":
             return "the model's own predictions"
         if len(classes) > 2:
@@ -124,7 +127,8 @@ def choose_scorer(
             "threshold, or calibrate the model."
         )
     cut = 0.0 if source == "margin" else model.threshold if threshold is None else threshold
-    scorer = Scorer(model, output, source, float(cut))
+    drawn = model.randomized and wanted == "decision"
+    scorer = Scorer(model, output, source, float(cut), drawn)
     n_classes = scorer.probe(table)
     if threshold is not None and n_classes > 2:
         raise ValueError(

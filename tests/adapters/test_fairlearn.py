@@ -1,7 +1,5 @@
-import doctest
-import inspect
-
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from fairlearn.adversarial import AdversarialFairnessClassifier
@@ -12,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import fairness_shap_ext as fse
-from fairness_shap_adapters.fairlearn import with_groups
 from fairness_shap_ext.testing import check_adapter
+from tests import oracle
 from tests.adapters import cases
 from tests.adapters.cases import ROWS, assert_explains
 
@@ -39,9 +37,14 @@ def test_a_random_mixture_is_explained_by_its_expectation(mixture):
     check_adapter(mixture, X, outputs=["probability"])
 
 
-def test_a_random_mixture_is_not_cut_at_a_half_unasked(mixture):
-    with pytest.raises(ValueError, match="decides at random"):
-        fse.explain(mixture, X, sensitive_features=sex, output="decision")
+def test_a_random_mixture_is_cut_only_at_a_threshold_that_is_given(mixture):
+    chance = pd.Series(mixture._pmf_predict(X)[:, 1])
+    for options, decisions in (
+        ({"output": "decision"}, chance),
+        ({"threshold": 0.5}, chance > 0.5),
+    ):
+        e = fse.explain(mixture, X, sensitive_features=sex, tolerance=0.02, **options)
+        assert [rate.rate for rate in e.rates] == pytest.approx(list(decisions.groupby(sex).mean()))
 
 
 def test_a_grid_search_keeps_its_best_members_fast_path():
@@ -58,40 +61,29 @@ def optimizer(features, groups):
     )
 
 
-@pytest.mark.parametrize("columns", ["sex", ["sex", "old"]])
-def test_a_threshold_optimizer_reads_the_group_from_the_rows(columns):
-    people = X.assign(sex=sex, old=X.d > 0)[[*X, *np.atleast_1d(columns).tolist()]]
-    fitted = optimizer(X, people[columns])
-
-    def chance(rows):
-        return fitted._pmf_predict(rows[[*X]], sensitive_features=rows[columns])
-
-    model, rows = with_groups(fitted, columns), people[:ROWS]
-    for form in (rows, pl.from_pandas(rows)):
-        assert_explains(model, form, chance, "enumeration", truth=(rows, None))
-    check_adapter(model, people, outputs=["probability"])
-
-
-@pytest.mark.parametrize("reads_group", [False, True])
-def test_a_threshold_optimizer_on_arrays(reads_group):
-    people = np.column_stack([sex == "M", X])
-    read = slice(0 if reads_group else 1, None)
-    fitted = optimizer(people[:, read], people[:, 0])
-
-    def chance(rows):
-        return fitted._pmf_predict(rows[:, read], sensitive_features=rows[:, 0])
-
-    assert_explains(with_groups(fitted, 0), people[:ROWS], chance, "enumeration")
+@pytest.mark.parametrize("columns", [["sex"], ["sex", "old"]])
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, np.asarray])
+def test_a_threshold_optimizer_has_the_group_as_a_player(columns, form):
+    people = X.assign(sex=sex, old=1.0 * (X.d > 0))[[*X, *columns]]
+    fitted, people = optimizer(X, people[columns]), people[:ROWS]
+    expected = oracle.parity(
+        lambda rows: fitted._pmf_predict(rows[[*X]], sensitive_features=rows[columns]),
+        people,
+        people[columns].astype(str).sum(axis=1),
+        players=[[0], [1], [2], [3], [4, len(people.columns) - 1]],
+    )
+    e = fse.explain(fitted, form(rows), sensitive_features=people[columns], output="decision")
+    assert np.abs(expected[:, -1]).max() > 0.01
+    np.testing.assert_allclose(e.values, expected, atol=1e-12)
 
 
-def test_a_threshold_optimizer_says_what_it_needs():
+def test_a_threshold_optimizer_conforms_and_says_what_it_needs():
     fitted = optimizer(X, sex)
-    with pytest.raises(TypeError, match="with_groups"):
-        fse.adapt(fitted)
+    check_adapter(fitted, X, group="F")
+    with pytest.raises(ValueError, match="Pass sensitive_features"):
+        fse.explain(fitted, X, y, game="accuracy")
     with pytest.raises(ValueError, match="no rule for the group X"):
-        with_groups(fitted, "sex").probability(rows.assign(sex="X"))
-    with pytest.raises(ValueError, match="'sex', which is not a column"):
-        with_groups(optimizer(X.to_numpy(), sex), "sex").probability(rows)
+        fse.explain(fitted, X, sensitive_features=np.where(sex == "F", "X", "M"))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -125,8 +117,3 @@ def test_an_adversarial_classifier(n_classes):
 def test_unfitted_mitigators_are_refused(reduction):
     with pytest.raises(ValueError, match=f"{reduction.__name__} is not fitted"):
         fse.adapt(reduction(LogisticRegression(), DemographicParity()))
-
-
-def test_the_example_in_the_docstring():
-    results = doctest.testmod(inspect.getmodule(with_groups))
-    assert results.attempted > results.failed == 0

@@ -174,3 +174,13 @@ def test_what_is_no_fitted_classifier_is_refused():
         fse.adapt(classifier())
     with pytest.raises(TypeError, match="'regression'"):
         fse.adapt(train(*cases.numbers(), objective="regression"))
+
+
+def test_names_with_spaces_are_matched_though_lightgbm_rewrites_them():
+    X, y = cases.numbers()
+    X = X.rename(columns={"a": "net pay"})
+    model, groups = classifier().fit(X, y), X.b > 0
+    e = fse.explain(model, X[X.columns[::-1]], sensitive_features=groups, tolerance=0.02)
+    means = pd.Series(model.predict_proba(X)[:, 1]).groupby(groups).mean()
+    assert e.feature_names[-1] == "net pay"
+    assert e.total == pytest.approx(means[False] - means[True])
