@@ -138,8 +138,11 @@ class Goal:
             self.spare = np.append(self.spare, 0 * slack)
 
     @cached_property
-    def dense(self) -> Floats:
-        return np.asarray(self.matrix.toarray())
+    def on_free_classes(self) -> tuple[Floats, Floats]:
+        """The matrix and limits for means that leave out the first class, which is 1 less the rest."""
+        by_class = self.matrix.toarray().reshape(len(self.limits), -1, len(self.overall))
+        matrix = (by_class[..., 1:] - by_class[..., :1]).reshape(len(by_class), -1)
+        return matrix, self.limits - by_class[..., 0].sum(axis=1)
 
     def excess(self, outputs: Floats) -> Floats:
         """By how much each inequality is missed; at most 0 where it is met."""

@@ -24,7 +24,7 @@ _ADVERSARY_STEPS = 2_000  # at least; a booster takes few steps, so its adversar
 class AdversarialSolver(KnobSolver):
     """The strength is the weight of the adversary's loss."""
 
-    strengths = (0.5, 2.0, 8.0, 32.0)
+    strengths = (4.0, 16.0, 32.0, 48.0, 96.0)
     refinements = 2
 
     def __init__(self, training: Training, perturbation: Any) -> None:

@@ -9,12 +9,14 @@ from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.rule import probabilities
 from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis
+from fairness_shap_ext.mitigation.solvers.newton import minimise
+from fairness_shap_ext.mitigation.solvers.nudging import nudge
 from fairness_shap_ext.mitigation.solvers.smoothing import Smoothed
 from fairness_shap_ext.mitigation.training import Candidate, Training, closest
 from fairness_shap_ext.shapley.problem import Floats
 
 _SOFTNESS = (0.5, 0.15)
-_ROUNDS = 12
+_ROUNDS = 7
 _FEW_SCORES = 64
 _SNUG = 0.05  # of an inequality's room; a repair that leaves less is not loosened
 
@@ -73,9 +75,10 @@ class _Search:
     def solve(self, goal: Goal) -> Candidate:
         if self._warm is not None and (found := self._refine(goal, self._warm)).is_acceptable:
             return found
-        weights = self._zero
+        weights, (matrix, limits) = self._zero, goal.on_free_classes
         for softness in self._approach:
-            weights = self._smoothed.solve(goal, goal.limits, weights, softness)
+            start = self._smoothed.at(weights, softness)
+            weights = minimise(self._smoothed, matrix, limits, start, goal.room / 4).weights
         return self._refine(goal, weights)
 
     @property
@@ -94,13 +97,12 @@ class _Search:
     def _refine(self, goal: Goal, weights: Floats) -> Candidate:
         training = self._training
         tried: list[tuple[Candidate, Floats, float]] = []
-        caution = np.zeros(len(goal.limits))
+        matrix, caution = goal.on_free_classes[0], np.zeros(len(goal.limits))
         excess = self._check(goal, weights)[1]
         for attempt in range(_ROUNDS):
-            softness = self._softness(attempt)
-            defect = excess - self._smoothed.excess(goal, weights, softness)
-            limits = goal.limits - defect - goal.room * (_SNUG / 2 + caution)
-            weights = self._smoothed.solve(goal, limits, weights, softness)
+            start = self._smoothed.at(weights, self._softness(attempt))
+            limits = matrix @ start.means - excess - goal.room * (_SNUG / 2 + caution)
+            weights = minimise(self._smoothed, matrix, limits, start, goal.room * _SNUG / 4).weights
             candidate, excess = self._check(goal, weights)
             expected = float((excess / goal.room).max())
             tried.append((candidate, weights, expected))
@@ -113,7 +115,8 @@ class _Search:
             caution = np.minimum(caution + np.clip(excess / goal.room, 0, 0.3) / 2, 0.9)
         met = [entry for entry in tried if entry[0].is_acceptable]
         if not met:
-            return closest([entry[0] for entry in tried])
+            nearest = closest([entry[0] for entry in tried])
+            return nearest if self._gains is None else self._nudged(goal, nearest)
 
         def rank(entry: tuple[Candidate, Floats, float]) -> tuple[bool, float]:
             if self._gains is None:
@@ -124,6 +127,17 @@ class _Search:
         best, self._warm, _ = min(met, key=rank)
         return best
 
+    def _nudged(self, goal: Goal, nearest: Candidate) -> Candidate:
+        weights = nearest.correction.weights
+        whitened = np.linalg.lstsq(self._to_logits, weights)[0]
+        jacobian = self._smoothed.derivatives(self._smoothed.at(whitened, _SOFTNESS[0]))[1]
+        levers = np.kron(self._to_logits, np.eye(weights.shape[1])) @ np.linalg.pinv(jacobian, 1e-4)
+        weights = nudge(self._training, goal, self._seen, weights, levers)
+        return closest([self._candidate(goal, weights), nearest])
+
+    def _candidate(self, goal: Goal, weights: Floats) -> Candidate:
+        return self._training.candidate(goal, Direct(self._basis, weights), self._seen.T @ weights)
+
     def _check(self, goal: Goal, whitened: Floats) -> tuple[Candidate, Floats]:
         """Judge the real outputs; also return the excess that new rows can be expected to show.
 
@@ -131,7 +145,7 @@ class _Search:
         too, as far as that still leaves room for the promise made on the fitting rows.
         """
         training, weights = self._training, self._to_logits @ whitened
-        candidate = training.candidate(goal, Direct(self._basis, weights), self._seen.T @ weights)
+        candidate = self._candidate(goal, weights)
         excess = candidate.excess
         if self._unseen is not self._seen:
             unseen = training.rule.outputs(training.inputs.logits + self._unseen.T @ weights)

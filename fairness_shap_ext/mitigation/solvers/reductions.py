@@ -46,7 +46,7 @@ class ReductionsSolver(KnobSolver):
         ]
         slopes = sparse.csr_array(2 * (costs[1] - costs[0])[None] / len(rows))
         objective = _Affine(np.ones((1, 1)), slopes, np.array([2 * costs[0].mean()]))
-        by_cell = goal.dense[:, 1::2] - goal.dense[:, ::2]
+        by_cell = goal.on_free_classes[0]
         at_zero = goal.excess(training.original) - by_cell @ (
             training.rates.cells @ training.original[:, 1]
         )
