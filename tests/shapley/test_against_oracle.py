@@ -101,3 +101,15 @@ def test_counts_over_many_blocks_of_rows_equal_enumeration():
         enumerated = fse.explain(fse.adapt(model.margin, returns="margins"), X, **options)
         assert (counted.method, enumerated.method) == ("tree exact", "enumeration")
         np.testing.assert_allclose(counted.values, enumerated.values, atol=1e-10)
+
+
+@pytest.mark.parametrize("make", forms.ALL)
+def test_a_model_is_walked_past_features_that_only_its_rival_reads(make):
+    rng = np.random.default_rng(0)
+    X, groups = forms.random_rows(rng, 30, 5), np.arange(30) % 2
+    first, second = make(rng, [0, 1, 2], 5), forms.function(rng, [2, 3, 4], 5)
+    options = {"sensitive_features": groups, "method": "sampling", "tolerance": 5e-3}
+    e = fse.compare(first.model, second.model, X, **options).original
+    expected = oracle.parity(first.outputs("probability"), X, groups)
+    assert (np.abs(e.values - expected) <= 5 * e.std_error + 1e-12).all()
+    np.testing.assert_allclose(e.values[:, 3:], 0, atol=1e-12)

@@ -148,6 +148,9 @@ def score_walks(masks: LeafMasks, bins: Bins, walks: Walks) -> Floats:
                 state[word] = _ALL
             for step in range(length - 1, 0, -1):
                 player = steps[walk, step]
+                if first_column[player] == first_column[player + 1]:  # only another model reads it
+                    for word in range(n_words):
+                        suffix[step, word] = state[word]
                 for position in range(first_column[player], first_column[player + 1]):
                     found = bins[late, columns[position]]
                     for word in range(n_words):
