@@ -1,6 +1,8 @@
 """Split a Pipeline into its transformers and its final model, where that is safe."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,11 +29,20 @@ def with_stages(whole: Model, pipeline: Any) -> Model:
         whole = replace(whole, threshold=final.threshold)
     outputs = ("probability", "margin", "decision")
     answers = all(getattr(final, output) for output in outputs if getattr(whole, output))
-    if not answers or final.reads_group or not all(_columnwise(s) for _, s in pipeline.steps[:-1]):
+    if not answers or final.reads_group:
         return whole
     if len(pipeline.steps) == 1:
         return final
-    return replace(whole, stages=(predictor(pipeline[:-1], "transform"), final))
+    transform = predictor(pipeline[:-1], "transform")
+    if final.margin and not whole.margin:  # a booster has no decision_function to pass on
+        whole = replace(whole, margin=partial(_after, transform, final.margin))
+    if not all(_columnwise(step) for _, step in pipeline.steps[:-1]):
+        return whole
+    return replace(whole, stages=(transform, final))
+
+
+def _after(transform: Callable[[Any], Any], predict: Callable[[Any], Any], rows: Any) -> Any:
+    return predict(transform(rows))
 
 
 def _columnwise(step: Any) -> bool:

@@ -65,4 +65,8 @@ class BlackBox:
         return self.scorer.scores(self.pool.take(rows))
 
     def score_hybrids(self, by_player: Indices) -> Scores:
-        return self.scorer.scores(self.pool.mix([by_player[p] for p in self.players.of_column]))
+        return self.scorer.scores(self.mix(by_player))
+
+    def mix(self, by_player: Indices) -> Any:
+        """Hybrid rows as the model takes them."""
+        return self.pool.mix([by_player[player] for player in self.players.of_column])
