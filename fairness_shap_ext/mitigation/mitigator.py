@@ -21,7 +21,7 @@ from fairness_shap_ext.explanation.comparison import Comparison
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import People, read_levels, read_people
 from fairness_shap_ext.inputs.table import Table, as_table
-from fairness_shap_ext.mitigation import safety, saving
+from fairness_shap_ext.mitigation import native, safety, saving
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.bounds import Bound
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint, take_fingerprint
@@ -236,6 +236,15 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Describe the corrected model to the library, as an adapter would."""
         check_is_fitted(self)
         return self._corrected.as_model()
+
+    def to_native(self) -> Any:
+        """Return one torch module, Keras model or XGBoost Booster, to serve without this library.
+
+        It takes the base model's own input and gives the corrected probabilities. The repair must
+        have trained a `perturbation` of the base model's framework.
+        """
+        check_is_fitted(self)
+        return native.export(self._corrected, self._fitted_with["solver"])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the correction as JSON, without the base model or any row of the data."""

@@ -1,5 +1,6 @@
 """What an adapter needs: everything that a plugin may import is named here."""
 
+from fairness_shap_ext.models.blueprint import Blueprint
 from fairness_shap_ext.models.hooks import hookimpl, is_instance
 from fairness_shap_ext.models.learner import Learner, projected
 from fairness_shap_ext.models.linear import LinearScores
@@ -9,6 +10,7 @@ from fairness_shap_ext.models.scales import to_margin, to_probability
 from fairness_shap_ext.models.trees import TreeEnsemble
 
 __all__ = [
+    "Blueprint",
     "Learner",
     "LinearScores",
     "Model",

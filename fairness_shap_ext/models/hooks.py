@@ -2,6 +2,7 @@
 
 import pluggy
 
+from fairness_shap_ext.models.blueprint import Blueprint
 from fairness_shap_ext.models.learner import Learner
 from fairness_shap_ext.models.model import Model
 
@@ -21,7 +22,19 @@ def adapt_model(model: object) -> Model | None:
 
 @_hookspec(firstresult=True)
 def make_learner(perturbation: object, n_inputs: int, n_outputs: int, seed: int) -> Learner | None:
-    """Wrap a fresh copy of `perturbation`, or return None if it belongs to another framework."""
+    """Wrap a fresh copy of `perturbation`, or return None if it belongs to another framework.
+
+    Raise ValueError if it cannot take `n_inputs`; the core adds what those inputs are, and checks
+    the outputs itself. All randomness must come from `seed`.
+    """
+
+
+@_hookspec(firstresult=True)
+def export_repair(blueprint: Blueprint) -> object | None:
+    """Build one model that gives the corrected probabilities and holds nothing of this library.
+
+    Return None unless both the estimator and the perturbation belong to your framework.
+    """
 
 
 def is_instance(model: object, package: str, class_name: str) -> bool:

@@ -1,6 +1,6 @@
 """What a trainable perturbation must offer. The training loops are the core's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -41,13 +41,19 @@ class Learner(Protocol):
         """Copies of all that `predict` depends on."""
 
     def set_weights(self, weights: Sequence[NDArray[Any]]) -> None:
-        """Restore what `get_weights` gave, which may have been stored as float64."""
+        """Restore what `get_weights` gave, which may have been stored as float64.
+
+        Raises ValueError if the weights are those of another architecture.
+        """
 
 
-def projected(task: Vector, adversary: Vector | None) -> Vector:
+def projected(
+    task: Vector, adversary: Vector | None, total: Callable[[Any], Any] = lambda terms: terms.sum()
+) -> Vector:
     """Zhang's direction: the task's gradient, less any of it along the adversary's, less that too.
 
-    Takes arrays or tensors of one shape. The adversary's gradient already holds its weight.
+    Takes arrays or tensors of one shape, and `total` for those that have no ``sum`` method. The
+    adversary's gradient already holds its weight.
 
     Examples
     --------
@@ -56,6 +62,6 @@ def projected(task: Vector, adversary: Vector | None) -> Vector:
     """
     if adversary is None:
         return task
-    along = (task * adversary).sum() / ((adversary * adversary).sum() + 1e-30)
+    along = total(task * adversary) / (total(adversary * adversary) + 1e-30)
     result: Vector = task - (along + 1) * adversary
     return result

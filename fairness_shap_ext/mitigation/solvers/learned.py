@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.network import Network
 from fairness_shap_ext.mitigation.training import Training
@@ -17,6 +20,8 @@ from fairness_shap_ext.models.plugins import plugin_manager
 from fairness_shap_ext.shapley.problem import Floats
 
 _BATCH_ROWS = 2**14
+_PROBES = 8
+_ROUNDING = 0.02  # allows for half precision, and for another device
 
 
 @dataclass(frozen=True)
@@ -50,14 +55,29 @@ class Learned(msgspec.Struct, frozen=True, tag=True):
     shares: Floats
     constant: Floats  # (classes - 1,)
     kind: str | None  # the class of the user's perturbation, if there was one
+    probed: list[Floats] | None = None  # each member's outputs on the probe rows
 
     def bind(self, perturbation: Any) -> Callable[[Inputs], Floats]:
         """Rebuild the learners, and return the correction as a function."""
-        learners = []
-        for weights in self.members:
-            learners.append(make_learner(perturbation, self.design.width, len(self.constant), 0))
-            learners[-1].set_weights(weights)
-        return partial(self._shift, learners)
+        return partial(self._shift, self.learners(perturbation))
+
+    def learners(self, perturbation: Any) -> list[Learner]:
+        """The members, as copies of `perturbation` with their trained weights."""
+        learners, width = [], self.design.width
+        try:
+            for weights in self.members:
+                learners.append(make_learner(perturbation, width, len(self.constant), 0))
+                learners[-1].set_weights(weights)
+            # Weights of the right shapes may still meet other activations than they were made for.
+            for learner, outputs in zip(learners, self.probed or (), strict=False):
+                if not _agree(learner.predict(_probe(width)), outputs):
+                    raise ValueError("With the trained weights, it gives other outputs.")
+        except ValueError as error:
+            raise ValueError(
+                f"The perturbation is not the one that this repair trained. {error} "
+                f"Pass a {self.kind} of the same architecture."
+            ) from error
+        return learners
 
     def _shift(self, learners: list[Learner], inputs: Inputs) -> Floats:
         matrix = self.design.matrix(inputs)
@@ -81,7 +101,7 @@ class Workshop:
         if not width:
             raise ValueError("The perturbation has nothing to read. Add 'score' to inputs.")
         self.design = Design(training.reads_score, counts, width)
-        if self.learner().scales_inputs:
+        if self._checked_learner().scales_inputs:
             raw = np.ma.masked_invalid(self.design.matrix(inputs))
             centre, spread = (f(raw, axis=0, dtype=np.float64).filled(0) for f in (np.mean, np.std))
             # A rare category stays near 1, where standardising would make it an outlier.
@@ -106,8 +126,51 @@ class Workshop:
             shares / training.steepness,
             np.full(training.n_logits, constant / training.steepness),
             None if given is None else type(given).__name__,
+            [predict_all(learner, _probe(self.design.width)) for learner in members],
         )
         return learned, learned.bind(given)(training.inputs)
+
+    def _checked_learner(self) -> Learner:
+        rows, name = _probe(self.design.width), type(self._perturbation).__name__
+        try:
+            learner = self.learner()
+            outputs = learner.predict(rows)
+            if outputs.shape != (len(rows), self._training.n_logits):
+                raise ValueError(f"The {name} gives {outputs.size / len(rows):g} outputs a row.")
+        except ValueError as error:
+            raise ValueError(f"{error} {self._expected_widths()}") from error
+        if not _agree(learner.predict(rows), outputs, 1e-5):
+            raise ValueError(
+                f"The perturbation, a {name}, gives different outputs for the same rows. Let its "
+                "dropout and noise follow the training flag."
+            )
+        return learner
+
+    def _expected_widths(self) -> str:
+        training, groups = self._training, self._training.inputs.groups
+        parts = [f"the base model's logits ({training.n_logits})"] * training.reads_score
+        for count, run in groupby(
+            zip(self.design.n_categories, training.features, strict=True), itemgetter(0)
+        ):
+            columns = [feature.column for _, feature in run]
+            coding = "" if count is None else ", one-hot"
+            width = len(columns) * (1 if count is None else count)
+            parts.append(f"X's columns at {listing(columns)}{coding} ({width})")
+        parts += [] if groups is None else [f"the group, one-hot ({groups.shape[1]})"]
+        return (
+            f"Pass a perturbation of input width {self.design.width} and output width "
+            f"{training.n_logits}, one for each class but the first. Its inputs are, in order: "
+            f"{'; '.join(parts)}."
+        )
+
+
+def _probe(width: int) -> NDArray[np.float32]:
+    """Rows that belong to nobody, on the scale of standardised inputs."""
+    return np.sin(np.arange(_PROBES * width) ** 2.0).reshape(_PROBES, width).astype(np.float32)
+
+
+def _agree(found: NDArray[Any], expected: NDArray[Any], tolerance: float = _ROUNDING) -> bool:
+    return np.allclose(found, expected, tolerance, tolerance, equal_nan=True)
 
 
 def make_learner(perturbation: Any, n_inputs: int, n_outputs: int, seed: int) -> Learner:
