@@ -1,0 +1,1 @@
+"""Speed and error beside the peers: ``python -m benchmarks``."""
