@@ -1,5 +1,6 @@
 """The model that is being repaired: reading its scores, and fitting it if it came unfitted."""
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import FixedThresholdClassifier, StratifiedKFold
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from fairness_shap_ext.inputs.classes import Classes
 from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Indices, Table
 from fairness_shap_ext.mitigation.rule import pinned, probabilities, to_logits
@@ -33,9 +35,11 @@ class Base:
 
     def model(self, estimator: Any, classes: list[Any]) -> Model:
         """The estimator with this rule, and no other."""
-        model = adapt(estimator)
+        model = replace(adapt(estimator), randomized=False)
         if self.source == "decision":
             return replace(model, probability=None, margin=None, stages=None)
+        if self.source == "margin":  # its probabilities, if it has any, decide otherwise
+            model = replace(model, probability=None)
         return replace(model, decision=None, threshold=self.threshold, classes=classes)
 
     def scorer(self, model: Model) -> Scorer:
@@ -72,7 +76,7 @@ def choose_base(
     if output == "probability" and threshold is not None:
         base = Base("probability", choose_scorer(model, None, threshold, pool)[0].threshold)
     if base.source == "decision":
-        rows = pool.take(np.arange(0, pool.n_rows, pool.n_rows // _PROBES + 1))
+        rows = pool.take(_spread(pool.n_rows))
         for finer in (Base("probability", model.threshold), Base("margin", 0.5)):
             cut = finer.scorer(model)
             if getattr(model, finer.source) and np.array_equal(
@@ -91,9 +95,37 @@ def score_rows(scorer: Scorer, pool: Table) -> Scores:
     return np.concatenate([scorer.scores(pool.take(rows)) for rows in batches(pool.n_rows, size)])
 
 
-def is_unfitted(estimator: Any) -> bool:
-    if not isinstance(estimator, BaseEstimator):
+def runs_without(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
+    """Whether the model gives the same scores when these columns are not there at all."""
+    rows, kept = _spread(pool.n_rows), [c for c in range(pool.n_columns) if c not in columns]
+    whole = scorer.scores(pool.take(rows))
+    try:
+        return np.allclose(scorer.scores(pool.select(kept).take(rows)), whole, rtol=0, atol=1e-6)
+    except Exception:  # a model may miss a column in any way
         return False
+
+
+def require_right_way_round(scores: Scores, classes: Classes) -> None:
+    """A model without classes of its own is read as scoring the label that sorts last."""
+    assert classes.of_row is not None
+    rows = _spread(len(scores))
+    score, second = scores[rows, 0], classes.of_row[rows]
+    covariance = np.mean((score - score.mean()) * (second - second.mean()))
+    if scores.shape[1] == 1 and covariance * np.sqrt(len(rows)) < -3 * score.std() * second.std():
+        first, last = classes.values
+        raise ValueError(
+            f"The estimator's score is read as that of {last!r}, which sorts last, but it is "
+            f"higher for rows labelled {first!r}. Name the classes, with the one that it scores "
+            f"last: adapt(model, classes=[{last!r}, {first!r}])."
+        )
+
+
+def is_unfitted(estimator: Any) -> bool:
+    if isinstance(estimator, FixedThresholdClassifier) and not hasattr(estimator, "estimator_"):
+        return is_unfitted(estimator.estimator)  # a fixed threshold needs no fitting of its own
+    if not isinstance(estimator, BaseEstimator):
+        is_fitted = getattr(estimator, "is_fitted", None)  # CatBoost's way of telling
+        return not isinstance(estimator, type) and callable(is_fitted) and not is_fitted()
     try:
         check_is_fitted(estimator)
     except NotFittedError:
@@ -104,13 +136,28 @@ def is_unfitted(estimator: Any) -> bool:
 def fitted_copy(
     estimator: Any, table: Table, labels: Levels, weights: Floats | None, rows: Indices
 ) -> Any:
-    keyword, last = "sample_weight", estimator
-    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = last.steps[-1]
-        keyword = keyword.replace("sample_weight", f"{name}__sample_weight")
-    options = {} if weights is None else {keyword: weights[rows]}
+    options = {} if weights is None else {_weight_keyword(estimator): weights[rows]}
     y = np.array(labels.values)[labels.codes[rows]]
-    return clone(estimator).fit(table.take(rows), y, **options)
+    copy = clone(estimator)
+    copy.fit(table.take(rows), y, **options)
+    return copy
+
+
+def _weight_keyword(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    passes_on = inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw
+    if not (passes_on or has_fit_parameter(estimator, "sample_weight")):
+        raise TypeError(
+            f"sample_weight was given, but the unfitted {type(estimator).__name__} takes none. "
+            "Fit it yourself on other rows, and pass it fitted."
+        )
+    return "sample_weight"
+
+
+def _spread(n_rows: int) -> Indices:
+    return np.arange(0, n_rows, n_rows // _PROBES + 1)
 
 
 def cross_fitted_scores(

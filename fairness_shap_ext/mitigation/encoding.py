@@ -42,7 +42,7 @@ def describe_features(table: Table, columns: Sequence[int]) -> list[Feature]:
     features = []
     for column in columns:
         values, categories = table.column(column), None
-        if _as_numbers(values) is None:
+        if _as_numbers(values) is None or (values.dtype == object and pd.isna(values).all()):
             codes, names = _as_text(values)
             counts = pd.Series(np.bincount(codes + 1, minlength=len(names) + 1)[1:], names)
             common = counts.groupby(level=0).sum().nlargest(MAX_CATEGORIES)
@@ -55,10 +55,14 @@ def encode(features: Sequence[Feature], table: Table, positions: Sequence[int]) 
     """`positions` say where each feature stands in this table."""
     encoded = np.empty((len(features), table.n_rows))
     for row, feature, position in zip(encoded, features, positions, strict=True):
+        if feature.categories == []:  # no value was common enough to learn from
+            row[:] = np.nan
+            continue
         values = table.column(position)
         numbers = _as_numbers(values)
         is_text = feature.categories is not None
-        if is_text == (numbers is not None) and not pd.isna(values).all():
+        may_mix = is_text and values.dtype == object  # a few of its rows may hold numbers alone
+        if is_text == (numbers is not None) and not (may_mix or pd.isna(values).all()):
             raise TypeError(
                 f"Column {table.labels[position]!r} holds {'numbers' if is_text else 'text'}, but "
                 f"held {'text' if is_text else 'numbers'} in fitting. Prepare it in the same way."

@@ -1,6 +1,9 @@
 """Recognise a base model by its answers on made-up rows, which hold nobody's data."""
 
+import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,16 +18,21 @@ from fairness_shap_ext.shapley.standin import agree
 
 _ROWS = 256
 _SAMPLE = 5_000
-_TIMES = ("date", "datetime", "datetime64")
+# What JSON lacks is stored as [kind, text]. A datetime is a date too, so it comes first.
+_KINDS: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "datetime": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "duration": (datetime.timedelta, pd.Timedelta),
+    "decimal": (Decimal, Decimal),
+}
 
 
 @dataclass(frozen=True)
 class _Column:
-    name: str | int
-    dtype: str  # pandas' name for it, or narwhals' outside pandas and NumPy
-    values: list[Any]  # times are ISO text
-    is_time: bool
-    categories: list[Any] | None
+    name: Any
+    dtype: str  # pandas' name for it, or narwhals' for Polars and PyArrow
+    values: list[Any]
+    order: list[Any] | None  # of ordered categories
 
 
 @dataclass(frozen=True)
@@ -40,89 +48,121 @@ class Fingerprint:
         except Exception as error:  # another model may fail in any way on this one's rows
             matches, cause = False, f"it fails on that model's rows: {error}"
         if not matches:
-            raise ValueError(
-                f"estimator is not the model that this repair was fitted to ({cause}). "
-                "Pass that model, or fit a new repair."
-            )
+            raise another_model(cause)
+
+
+def another_model(cause: str) -> ValueError:
+    return ValueError(
+        f"estimator is not the model that this repair was fitted to ({cause}). "
+        "Pass that model, or fit a new repair."
+    )
 
 
 def take_fingerprint(scorer: Scorer, pool: Table) -> Fingerprint:
+    if isinstance(pool.native, np.ndarray):
+        library, dtypes = "numpy", [pool.native.dtype] * pool.n_columns
+    elif isinstance(pool.native, pd.DataFrame):
+        library, dtypes = "pandas", list(pool.native.dtypes)
+    else:
+        frame = nw.from_native(pool.native)
+        library, dtypes = str(frame.implementation), frame.schema.dtypes()
     random = np.random.default_rng(0)
     sample = random.permutation(pool.n_rows)[:_SAMPLE]
-    frame = (
-        None if isinstance(pool.native, np.ndarray | pd.DataFrame) else nw.from_native(pool.native)
-    )
     columns = []
-    for position, name in enumerate(pool.names or range(pool.n_columns)):
-        series = pd.Series(pool.column(position)).iloc[sample]
-        dtype: Any = series.dtype if frame is None else frame.schema[name]
-        if isinstance(pool.native, np.ndarray):
-            dtype = pool.native.dtype
-        listed = getattr(dtype, "categories", None)
-        is_time = pd.api.types.infer_dtype(series) in _TIMES
-        values = [_plain(v) for v in _typical(series, random)]
-        categories = None if listed is None else [*map(_plain, listed)]
-        kind = str(dtype) if frame is None else type(dtype).__name__
-        columns.append(_Column(_plain(name), kind, values, is_time, categories))
-    library = type(pool.native).__module__.partition(".")[0] if frame is not None else "pandas"
-    library = "numpy" if isinstance(pool.native, np.ndarray) else library
-    return Fingerprint(library, columns, scorer.scores(_rows(library, columns)).astype(np.float64))
+    try:
+        for position, name in enumerate(pool.names or range(pool.n_columns)):
+            dtype = dtypes[position]
+            values = _typical(pd.Series(pool.column(position)).iloc[sample], random)
+            order = None
+            if getattr(dtype, "ordered", False) or isinstance(dtype, nw.Enum):
+                used = set(values)  # the whole list might name people
+                order = [_plain(category) for category in dtype.categories if category in used]
+            kind = type(dtype).__name__ if isinstance(dtype, nw.dtypes.DType) else str(dtype)
+            columns.append(_Column(_plain(name), kind, [*map(_plain, values)], order))
+        scores = scorer.scores(_rows(library, columns))
+    except Exception as error:
+        raise ValueError(
+            "A saved repair recognises its estimator by the scores of made-up rows, and those "
+            f"could not be scored ({error!r}). Let the estimator take any mix of common values, "
+            "or pickle the mitigator instead."
+        ) from error
+    return Fingerprint(library, columns, scores.astype(np.float64))
 
 
 def _typical(series: Any, random: np.random.Generator) -> list[Any]:
-    """Values that many rows share, or else the means of a few neighbouring ones."""
-    known = series.dropna()
-    if known.empty:
+    """Values that several rows share, or else the means of several neighbouring ones."""
+    known = series[series.notna() & ~series.isin([np.inf, -np.inf])]
+    if known.empty or not pd.api.types.is_hashable(known.iloc[0]):
         return [None] * _ROWS
-    if not all(map(pd.api.types.is_hashable, known.iloc[:1])):
-        known = known.map(str)
-    common = known[known.map(known.value_counts()).astype(int).to_numpy() >= FEWEST_ROWS]
-    numbers = known.infer_objects()
-    if 2 * len(common) < len(known) and numbers.dtype.kind in "iufM":
-        ordered = numbers.sort_values()
-        starts = random.integers(max(len(ordered) - FEWEST_ROWS + 1, 1), size=_ROWS)
-        means = [ordered.iloc[start : start + FEWEST_ROWS].mean() for start in starts]
-        return [*map(round, means)] if numbers.dtype.kind in "iu" else means
-    if common.empty and pd.api.types.infer_dtype(known) == "string" and known.nunique() > 20:
-        return [""] * _ROWS  # names or identifiers
-    return list(
-        (known if common.empty else common).sample(_ROWS, replace=True, random_state=random)
-    )
+    codes = pd.factorize(known)[0]
+    common = known[np.bincount(codes)[codes] >= FEWEST_ROWS]
+    if 2 * len(common) < len(known) and (averaged := _averaged(known, random)):
+        return averaged
+    if common.empty:  # names or identifiers
+        return ["" if isinstance(known.iloc[0], str) else None] * _ROWS
+    return list(common.iloc[random.integers(len(common), size=_ROWS)])
+
+
+def _averaged(known: Any, random: np.random.Generator) -> list[Any] | None:
+    is_date = pd.api.types.infer_dtype(known) == "date"
+    ordered = pd.to_datetime(known) if is_date else known.infer_objects()
+    if isinstance(known.iloc[0], Decimal):
+        ordered = known.astype(float)
+    if ordered.dtype.kind not in "iufmM":
+        return None
+    ordered = ordered.sort_values()
+    starts = random.integers(max(len(ordered) - FEWEST_ROWS + 1, 1), size=_ROWS)
+    means = [ordered.iloc[start : start + FEWEST_ROWS].mean() for start in starts]
+    if is_date:
+        return [mean.date() for mean in means]
+    return [*map(round, means)] if ordered.dtype.kind in "iu" else means
 
 
 def _plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float | None) else str(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, tuple):
+        return ["tuple", *map(_plain, value)]
+    if isinstance(value, pd.Interval):  # its ends may be infinite, which JSON lacks too
+        whole = isinstance(value.left, int | np.integer)
+        return ["interval", str(value.left), str(value.right), value.closed, whole]
+    kind = next((kind for kind, (cls, _) in _KINDS.items() if isinstance(value, cls)), None)
+    return str(value) if kind is None else [kind, str(value)]
+
+
+def _restored(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind, *parts = value
+    if kind == "tuple":
+        return tuple(map(_restored, parts))
+    if kind == "interval":
+        return pd.Interval(*map(int if parts[3] else float, parts[:2]), parts[2])
+    return _KINDS[kind][1](parts[0])
 
 
 def _rows(library: str, columns: list[_Column]) -> Any:
     if library == "numpy":
-        cells = [[np.nan if v is None else v for v in column.values] for column in columns]
+        cells = [[np.nan if v is None else _restored(v) for v in c.values] for c in columns]
         return np.array(cells, columns[0].dtype).T.copy()
     if library == "pandas":
-        return pd.DataFrame({column.name: _pandas_column(column) for column in columns})
+        return pd.DataFrame({_restored(c.name): _pandas_column(c) for c in columns})
     if library not in ("polars", "pyarrow"):
         raise ValueError(f"Rows of {library!r} cannot be rebuilt. Fit on NumPy, pandas or Polars.")
-    series = {str(column.name): _narwhals_column(column, library) for column in columns}
-    return nw.from_dict(series, backend=nw.Implementation.from_string(library)).to_native()
-
-
-def _values(column: _Column) -> list[Any]:
-    return (
-        list(pd.to_datetime(column.values, format="ISO8601")) if column.is_time else column.values
-    )
+    return nw.from_dict({c.name: _narwhals_column(c, library) for c in columns}).to_native()
 
 
 def _pandas_column(column: _Column) -> Any:
-    if column.categories is not None:
-        return pd.Categorical(column.values, column.categories)
-    if column.is_time and column.dtype.startswith("datetime64"):
-        times = pd.to_datetime(column.values, format="ISO8601", utc="," in column.dtype)
-        return pd.Series(times.floor("s")).astype(column.dtype)
-    return pd.Series(_values(column), dtype=column.dtype)
+    dtype: Any = column.dtype
+    if column.order is not None:
+        dtype = pd.CategoricalDtype([*map(_restored, column.order)], ordered=True)
+    return pd.Series([*map(_restored, column.values)], dtype=dtype)
 
 
-def _narwhals_column(column: _Column, library: str) -> Any:
-    dtype = getattr(nw, column.dtype) if column.categories is None else nw.Enum(column.categories)
-    backend = nw.Implementation.from_string(library)
-    return nw.new_series(str(column.name), _values(column), backend=backend).cast(dtype)
+def _narwhals_column(column: _Column, library: Any) -> Any:
+    series = nw.new_series(column.name, [*map(_restored, column.values)], backend=library)
+    if column.order is not None:
+        return series.cast(nw.Enum(column.order))
+    dtype = getattr(nw, column.dtype)
+    return series if dtype.is_nested() or dtype.is_decimal() else series.cast(dtype)

@@ -11,7 +11,7 @@ from fairness_shap_ext.inputs.classes import Classes, read_classes
 from fairness_shap_ext.inputs.features import model_columns
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import Levels, People
-from fairness_shap_ext.inputs.table import Table
+from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.mitigation import safety
 from fairness_shap_ext.mitigation.base import (
     Base,
@@ -20,6 +20,8 @@ from fairness_shap_ext.mitigation.base import (
     every_class,
     fitted_copy,
     is_unfitted,
+    require_right_way_round,
+    runs_without,
     score_rows,
 )
 from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
@@ -29,8 +31,9 @@ from fairness_shap_ext.mitigation.encoding import (
     encode,
     gives_group_away,
 )
+from fairness_shap_ext.mitigation.fingerprint import Fingerprint, take_fingerprint
 from fairness_shap_ext.mitigation.options import Options
-from fairness_shap_ext.mitigation.repair import Layout, Repair
+from fairness_shap_ext.mitigation.repair import Layout, Repair, group_key
 from fairness_shap_ext.mitigation.rule import Rule
 from fairness_shap_ext.mitigation.solvers.adversarial import AdversarialSolver
 from fairness_shap_ext.mitigation.solvers.direct import DirectSolver
@@ -38,7 +41,10 @@ from fairness_shap_ext.mitigation.solvers.quantile import QuantileSolver
 from fairness_shap_ext.mitigation.solvers.search import KnobSolver
 from fairness_shap_ext.mitigation.training import Candidate, Training
 from fairness_shap_ext.models import adapt
-from fairness_shap_ext.shapley.problem import Floats
+from fairness_shap_ext.shapley.blackbox import Scores
+from fairness_shap_ext.shapley.standin import agree
+
+_WITNESSES = 32
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Fitting:
     base: Base
     classes: Classes
     training: Training
+    witnesses: tuple[Table, Scores] | None  # a few rows, and what the user's model said of them
 
     @cached_property
     def solver(self) -> DirectSolver | KnobSolver:
@@ -86,6 +93,13 @@ class Fitting:
         )
         return unchanged if unchanged.is_acceptable else self.solver.solve(goal)
 
+    def fingerprint(self) -> Fingerprint:
+        """Taken on demand, which keeps `fit` fast but lets the user refit the model first."""
+        scorer = self.base.scorer(self.base.model(self.estimator, self.classes.values))
+        if self.witnesses and not agree(score_rows(scorer, self.witnesses[0]), self.witnesses[1]):
+            raise ValueError("The estimator has changed since the repair was fitted. Fit it again.")
+        return take_fingerprint(scorer, self.pool)
+
     def repair(self, candidate: Candidate) -> Repair:
         parts = candidate.correction, candidate.scale, candidate.offset
         return Repair(self.layout, self.base, self.classes.values, *parts)
@@ -103,7 +117,8 @@ def prepare(
     fitted, frozen = estimator, not is_unfitted(estimator)
     if frozen:
         model = adapt(estimator)
-        base_columns = model_columns(table, model.feature_names, model.n_features, people.described)
+        described = [*people.described, *(found | not_features for found in people.described)]
+        base_columns = model_columns(table, model.feature_names, model.n_features, described)
         pool = table.only(base_columns)
     else:
         base_columns = [column for column in range(table.n_columns) if column not in not_features]
@@ -122,8 +137,13 @@ def prepare(
     rates = rates_of(options, people, classes)
 
     scorer = base.scorer(base.model(fitted, classes.values))
+    witnesses = None
     if frozen:
         scores = score_rows(scorer, pool)
+        first = np.arange(min(pool.n_rows, _WITNESSES))
+        witnesses = as_table(pool.take(first)), scores[first]
+        if model.classes is None:
+            require_right_way_round(scores, classes)
         if not options.allow_memorized:
             safety.require_honest_scores(
                 base.probabilities(scores), classes.of_row, pool, options.seed
@@ -138,16 +158,30 @@ def prepare(
     readable = [*base_columns, *(people.controls.columns if people.controls else ())]
     sensitive = _sensitive_columns(table, readable, people.groups)
     in_base = [position for position, column in enumerate(base_columns) if column in sensitive]
-    if in_base and "group" not in options.inputs and safety.reads_columns(scorer, pool, in_base):
+    is_read = bool(in_base) and safety.reads_columns(scorer, pool, in_base)
+    if is_read and "group" not in options.inputs:
         warn(
-            f"The estimator itself reads {listing(pool.labels[p] for p in in_base)}, "
-            "which gives the group away, so the corrected model does too. For a model that is "
-            "blind to the group, fit the estimator without it."
+            f"The estimator itself reads {listing(pool.labels[p] for p in in_base)}, which is "
+            "sensitive or gives the group away, so the corrected model does too. For a model that "
+            "is blind to the group, fit the estimator without it."
         )
+    # A function does not list its columns, and a Pipeline lists those that it drops.
+    unwanted = not_features if is_read else not_features | sensitive
+    spare = [position for position, column in enumerate(base_columns) if column in unwanted]
+    unread = spare if spare and table.names and runs_without(scorer, pool, spare) else []
     chosen = (
         sorted(set(readable) - sensitive - not_features) if "features" in options.inputs else []
     )
-    layout = _layout(table, base_columns, chosen, people.groups, weights, "group" in options.inputs)
+    mass = np.bincount(people.groups.codes + 1, weights, len(people.groups.values) + 1)[1:]
+    layout = Layout(
+        names=None if table.names is None else table.labels,
+        width=table.n_columns,
+        base_columns=base_columns,
+        unread=[base_columns[position] for position in unread],
+        features=describe_features(table, chosen),
+        groups=[*map(group_key, people.groups.values)] if "group" in options.inputs else None,
+        group_shares=mass / mass.sum(),
+    )
     inputs = Inputs(
         base.logits(scores),
         encode(layout.features, table, chosen),
@@ -159,14 +193,14 @@ def prepare(
         reads_score="score" in options.inputs,
         labels=classes.of_row,
         groups=people.groups.codes,
-        controls=people.controls and people.controls.codes,
+        controls=None if people.controls is None else people.controls.codes,
         weights=weights,
         rates=rates,
         rule=Rule(options.output, base.threshold),
         original=original,
         seed=options.seed,
     )
-    return Fitting(options, fitted, pool, layout, base, classes, training)
+    return Fitting(options, fitted, pool, layout, base, classes, training, witnesses)
 
 
 def rates_of(options: Options, people: People, classes: Classes) -> Rates:
@@ -194,31 +228,13 @@ def _require_solver_fits(options: Options, people: People, n_classes: int) -> No
 
 
 def _sensitive_columns(table: Table, columns: list[int], groups: Levels) -> set[int]:
-    names = {groups.title, *groups.title.strip("()").split(", ")}
-    labels = table.labels
+    title, labels = groups.title, table.labels
+    parts = f", {title[1:-1]}, " if title.startswith("(") else ""  # of an intersection
     return {
         column
         for column in columns
         if column in groups.columns
-        or labels[column] in names
+        or labels[column] == title
+        or f", {labels[column]}, " in parts
         or gives_group_away(table, column, groups)
     }
-
-
-def _layout(
-    table: Table,
-    base_columns: list[int],
-    chosen: list[int],
-    groups: Levels,
-    weights: Floats,
-    reads_group: bool,
-) -> Layout:
-    mass = np.bincount(groups.codes + 1, weights, len(groups.values) + 1)[1:]
-    return Layout(
-        names=None if table.names is None else table.labels,
-        width=table.n_columns,
-        base_columns=base_columns,
-        features=describe_features(table, chosen),
-        groups=[*map(repr, groups.values)] if reads_group else None,
-        group_shares=mass / mass.sum(),
-    )

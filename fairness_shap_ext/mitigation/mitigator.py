@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -11,26 +11,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.metrics import accuracy_score
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairness_shap_ext.conversions.from_aif360 import groups_in_index
+from fairness_shap_ext.conversions.from_aif360 import default_prot_attr, groups_in_index
 from fairness_shap_ext.conversions.from_fairlearn import as_moment
 from fairness_shap_ext.explanation.api import compare
 from fairness_shap_ext.explanation.comparison import Comparison
+from fairness_shap_ext.games import Game
+from fairness_shap_ext.inputs.classes import read_classes
 from fairness_shap_ext.inputs.messages import listing, warn
-from fairness_shap_ext.inputs.people import People, read_levels, read_people
-from fairness_shap_ext.inputs.table import Table, as_table
+from fairness_shap_ext.inputs.people import People, read_levels
+from fairness_shap_ext.inputs.table import Table
 from fairness_shap_ext.mitigation import native, safety, saving
+from fairness_shap_ext.mitigation.arguments import read_rows, read_targets, require_groups
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.bounds import Bound
-from fairness_shap_ext.mitigation.fingerprint import Fingerprint, take_fingerprint
+from fairness_shap_ext.mitigation.fingerprint import Fingerprint
 from fairness_shap_ext.mitigation.fitting import Fitting, prepare
 from fairness_shap_ext.mitigation.frontier import Frontier, Outcome, outcome_of, trace_frontier
 from fairness_shap_ext.mitigation.options import read_options
 from fairness_shap_ext.mitigation.repair import Corrected
 from fairness_shap_ext.mitigation.rule import Bounded
-from fairness_shap_ext.mitigation.solvers.learned import Learned
 from fairness_shap_ext.models import Model
 
 _ROUTED = {"sensitive_features": True, "sample_weight": True}
@@ -72,7 +74,8 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     strength : float, optional
         Fixes the one knob of the last three solvers. No bound is then promised.
     prot_attr : label or list of labels, optional
-        Levels of X's index that hold the groups, as in ``aif360.sklearn``.
+        Levels of X's index that hold the groups, as in ``aif360.sklearn``. With no
+        `sensitive_features`, default all of them, if they are named and their values recur.
     allow_memorized : bool
         Accept a fitted model that is near perfect on the fitting rows.
     random_state : int or None
@@ -87,6 +90,8 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         The base model: `estimator` itself, or its fitted clone.
     features_read_ : list
         The columns of X that the correction may read.
+    reads_group_ : bool
+        Whether `predict` needs `sensitive_features`.
 
     Examples
     --------
@@ -152,7 +157,12 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         sample_weight: Any = None,
     ) -> Self:
         """Learn the correction. The arguments are given as to `explain`."""
-        options = read_options(self.get_params(deep=False))
+        parameters = self.get_params(deep=False)
+        options = read_options(parameters)
+        if sensitive_features is None and self.prot_attr is None:
+            parameters["prot_attr"] = default_prot_attr(X)
+        if sensitive_features is None:
+            sensitive_features = groups_in_index(X, parameters["prot_attr"])
         table, people = self._read(X, y, sensitive_features, control_features, sample_weight)
         weight_column = sample_weight if isinstance(sample_weight, str) else None
         fitting = prepare(options, self.estimator, table, people, weight_column)
@@ -164,9 +174,11 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                 f"{options.bound} holds on these rows, but says little of new ones for "
                 f"{listing(small)}. Merge small groups, or pass more rows."
             )
+        # Nothing is stored before this point, so that a failure leaves the last fit whole.
+        self._adopt(outcome_of(fitting, candidate), fitting.estimator, parameters)
         self._fitting: Fitting | None = fitting
         self._fingerprint: Fingerprint | None = None
-        return self._adopt(outcome_of(fitting, candidate), fitting.estimator)
+        return self
 
     def predict(
         self, X: Any, *, sensitive_features: Any = None, random_state: Any = None
@@ -184,8 +196,11 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """Return the accuracy of `predict`."""
-        decisions = self.predict(X, sensitive_features=sensitive_features)
-        return float(accuracy_score(y, decisions, sample_weight=sample_weight))
+        given = self._inputs(X, sensitive_features)
+        people = read_targets(read_rows(X), y, None, None, sample_weight)
+        classes = self._corrected.repair.classes
+        truth = read_classes(classes, len(classes), people.labels, None).of_row
+        return float(np.average(self._corrected.decisions(*given) == truth, weights=people.weights))
 
     def explain(self, X: Any, y: Any = None, **options: Any) -> Comparison:
         """Explain the original model, the perturbation and the corrected model.
@@ -193,10 +208,10 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Takes the options of `fairness_shap_ext.explain`; the game, output and positive label
         default to the mitigator's. With `y`, accuracy is explained too.
         """
-        corrected = self.as_model()
-        defaults = {"game": self.constraints, "positive_label": self.positive_label}
+        corrected, fitted = self.as_model(), self._fitted_with
+        defaults = {"game": fitted["constraints"], "positive_label": fitted["positive_label"]}
         if options.get("threshold") is None:
-            defaults["output"] = self.output
+            defaults["output"] = fitted["output"]
         options["sensitive_features"] = self._groups(X, options.get("sensitive_features"))
         return compare(self._corrected.original, corrected, X, y, **(defaults | options))
 
@@ -226,7 +241,8 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             raise ValueError(
                 f"The mitigator was fitted {had} control_features. Call frontier {had} them."
             )
-        table, people = self._read(X, y, sensitive_features, control_features, sample_weight)
+        groups = self._groups(X, sensitive_features)
+        table, people = self._read(X, y, groups, control_features, sample_weight)
         twin = self._twin()
         return trace_frontier(
             self._fitting, table, people, bounds, partial(partial, twin._at_bound)
@@ -249,37 +265,32 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def save(self, path: str | PathLike[str]) -> None:
         """Write the correction as JSON, without the base model or any row of the data."""
         check_is_fitted(self)
-        saving.FORMAT.write(
-            path, saving.to_saved(self._fitted_with, self._outcome, self._fingerprinted())
-        )
+        saving.write(path, self._fitted_with, self._outcome, self._corrected, self._fingerprinted())
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, estimator: Any, perturbation: Any = None) -> Self:
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        estimator: Any,
+        perturbation: Any = None,
+        constraints: Game | None = None,
+    ) -> Self:
         """Read a file that `save` wrote, and check that `estimator` is the model it repairs.
 
-        A repair that trained your own `perturbation` needs that architecture again.
+        A file holds no code. A repair that trained your own `perturbation` needs that architecture
+        again. One fitted for your own Game needs it as `constraints`, though not to predict.
         """
-        saved = saving.FORMAT.read(path, saving.Saved)
-        correction = saved.outcome.repair.correction
-        kind = correction.kind if isinstance(correction, Learned) else None
-        if correction is not None and kind != (
-            None if perturbation is None else type(perturbation).__name__
-        ):
-            raise ValueError(
-                f"{path} holds the weights of {f'a {kind}' if kind else 'no perturbation of yours'}. "
-                f"Pass {'one of the same shape as' if kind else 'no'} perturbation."
-            )
-        loaded = cls(estimator, saved.constraints, perturbation=perturbation, **saved.options)
+        parameters, saved = saving.read(path, estimator, perturbation, constraints)
+        loaded = cls(**parameters)
         loaded._fitting, loaded._fingerprint = None, saved.fingerprint
-        loaded._adopt(saved.outcome, estimator)
-        saved.fingerprint.require_match(
-            saved.outcome.repair.base.scorer(loaded._corrected.original)
-        )
-        return loaded
+        return loaded._adopt(saved.outcome, estimator, parameters)
 
     def set_params(self, **params: Any) -> Self:
         """Set options. Those of a fitted estimator are refused, as it is never refitted."""
         nested = [name for name in params if name.startswith("estimator__")]
+        held = self.get_params() if nested and "estimator" not in params else {}
+        nested = [name for name in nested if name not in held or held[name] is not params[name]]
         if nested and not is_unfitted(params.get("estimator", self.estimator)):
             raise ValueError(
                 f"{listing(nested)} would change a fitted estimator, which stays frozen. "
@@ -290,69 +301,71 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def __sklearn_clone__(self) -> Self:
         """As scikit-learn clones, but a fitted estimator stays as it is."""
-        parameters = self.get_params(deep=False)
-        if is_unfitted(self.estimator):
-            parameters["estimator"] = clone(self.estimator)
-        if isinstance(self.perturbation, BaseEstimator):
-            parameters["perturbation"] = clone(self.perturbation)
-        cloned = type(self)(**parameters)
-        if hasattr(self, "_metadata_request"):
-            cloned._metadata_request = copy.deepcopy(self._metadata_request)
+        bare = object.__new__(type(self))
+        bare.__dict__ = self.__dict__ | {"estimator": None, "perturbation": None}
+        cloned: Self = BaseEstimator.__sklearn_clone__(bare)
+        cloned.estimator = clone(self.estimator) if is_unfitted(self.estimator) else self.estimator
+        cloned.perturbation = self.perturbation  # only ever a pattern for copies
+        if isinstance(self.perturbation, BaseEstimator):  # whose options a search may set
+            cloned.perturbation = clone(self.perturbation)
         return cloned
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        is_sklearn = isinstance(self.estimator, BaseEstimator)
+        tags.input_tags.allow_nan = not is_sklearn or get_tags(self.estimator).input_tags.allow_nan
+        tags.classifier_tags.multi_class = (
+            self.solver not in ("quantile", "reductions") and self.threshold is None
+        )
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if state.get("_fitting") is not None:
-            state |= {"_fingerprint": self._fingerprinted(), "_fitting": None}
+            state["_fitting"] = None
+            with suppress(Exception):  # only `save` needs it, and will say what is missing
+                state["_fingerprint"] = self._fingerprinted()
         return state
 
     def _read(
         self, X: Any, y: Any, groups: Any, controls: Any, weights: Any
     ) -> tuple[Table, People]:
-        if y is None:
-            raise ValueError(
-                "PerturbationMitigator requires y to be passed, but the target y is None. "
-                "Pass the true labels."
-            )
-        table, groups = as_table(X), self._groups(X, groups)
-        if groups is None:
-            raise ValueError(
-                "A repair compares groups. Pass sensitive_features: a column name of X, or one "
-                "group for each row. In a Pipeline or a search, turn on metadata routing."
-            )
-        return table, read_people(table, y, groups, controls, weights)
+        table = read_rows(X)
+        people = read_targets(table, y, groups, controls, weights)
+        require_groups(groups)
+        return table, people
 
     def _groups(self, X: Any, given: Any) -> Any:
-        return groups_in_index(X, self.prot_attr) if given is None else given
+        return groups_in_index(X, self._fitted_with["prot_attr"]) if given is None else given
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, Any]:
         check_is_fitted(self)
-        table, groups = as_table(X), None
-        if self._corrected.repair.layout.groups is not None:
+        table, groups = read_rows(X), None
+        if self.reads_group_:
             given = self._groups(X, sensitive_features)
             groups = None if given is None else read_levels(given, table, "sensitive_features")
         return self._corrected.read(table, groups)
 
-    def _adopt(self, outcome: Outcome, estimator: Any) -> Self:
+    def _adopt(self, outcome: Outcome, estimator: Any, parameters: dict[str, Any]) -> Self:
         layout = outcome.repair.layout
-        self._outcome, self._fitted_with = outcome, self.get_params(deep=False)
-        self._corrected = Corrected(outcome.repair, estimator, self.perturbation)
+        self._outcome, self._fitted_with = outcome, parameters
+        self._corrected = Corrected(outcome.repair, estimator, parameters["perturbation"])
         self.estimator_ = estimator
         self.gap_, self.ratio_, self.strength_ = outcome.gap, outcome.ratio, outcome.strength
         self.classes_ = np.array(outcome.repair.classes)
-        self.n_features_in_ = layout.width
-        self.features_read_ = [
-            layout.names[f.column] if layout.names else f.column for f in layout.features
-        ]
-        vars(self).pop("feature_names_in_", None)
-        if layout.names is not None:
-            self.feature_names_in_ = np.array(layout.names, object)
+        self.n_features_in_, self.reads_group_ = layout.width, layout.groups is not None
+        # pandas' default column labels name nothing.
+        names = None if layout.names == [*map(str, range(layout.width))] else layout.names
+        self.features_read_ = [names[f.column] if names else f.column for f in layout.features]
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def _twin(self) -> Self:
         """A copy with the options of the last fit, which shares the fitting rows."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self) | self._fitted_with)
+        twin.__dict__ = self.__dict__ | self._fitted_with
         return twin
 
     def _at_bound(self, bound: Bound, outcome: Outcome) -> Self:
@@ -364,12 +377,14 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         else:
             other.bound = bound.slack
         other.strength = None
-        return other._adopt(outcome, self.estimator_)
+        return other._adopt(outcome, self.estimator_, other.get_params(deep=False))
 
     def _fingerprinted(self) -> Fingerprint:
         if self._fingerprint is not None:
             return self._fingerprint
-        assert self._fitting is not None
-        return take_fingerprint(
-            self._fitting.base.scorer(self._corrected.original), self._fitting.pool
-        )
+        if self._fitting is None:
+            raise ValueError(
+                "This copy cannot be saved, as the estimator could not be fingerprinted when it "
+                "was made. Call save on the original, which says why."
+            )
+        return self._fitting.fingerprint()

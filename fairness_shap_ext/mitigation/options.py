@@ -1,5 +1,6 @@
 """Check the mitigator's options against one another."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ class Options:
 
 
 def read_options(given: dict[str, Any]) -> Options:
-    game, solver = as_game(given["constraints"]), given["solver"]
+    game, solver = _read_game(given["constraints"]), given["solver"]
     if not game.compares_groups:
         raise ValueError(
             f"constraints={game.name!r} compares no groups, so it has no gap to close. "
@@ -44,6 +45,8 @@ def read_options(given: dict[str, Any]) -> Options:
     for name in ("keep_rate", "allow_memorized"):
         if not isinstance(given[name], bool | np.bool_):
             raise TypeError(f"{name}={given[name]!r} is not True or False. Pass one of them.")
+    if given["threshold"] is not None:
+        require_number("threshold", given["threshold"], 0, 1)
     if given["confidence"] is not None:
         require_number("confidence", given["confidence"], 0.5, 0.9999)
     if given["strength"] is not None:
@@ -69,6 +72,14 @@ def read_options(given: dict[str, Any]) -> Options:
         seed=int(seed),
         **{name: given[name] for name in (*same, "solver", "strength", "allow_memorized")},
     )
+
+
+def _read_game(constraints: Any) -> Game:
+    try:
+        return as_game(constraints)
+    except (TypeError, ValueError) as error:  # in the name that the argument has here
+        message = re.sub(r"^(The game|game)", "constraints", str(error))
+        raise type(error)(message) from None
 
 
 def _read_bound(constraints: Any, bound: float | None, min_ratio: float | None) -> Bound:

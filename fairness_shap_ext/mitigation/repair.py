@@ -1,7 +1,7 @@
 """A finished repair, and the model that it makes together with the base."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,8 +32,9 @@ class Layout:
     names: list[str] | None
     width: int
     base_columns: list[int]
+    unread: list[int]  # those of them that the base model was seen to do without
     features: list[Feature]
-    groups: list[str] | None  # their reprs, where the group is read
+    groups: list[str] | None  # their keys, where the group is read
     group_shares: Floats
 
     @property
@@ -42,9 +43,13 @@ class Layout:
 
     def locate(self, table: Table) -> dict[int, int]:
         """Where each needed column stands in `table`, which may lack the others."""
-        needed = self.needed
-        if self.names is not None and table.names is not None:
-            found = model_columns(table, [self.names[c] for c in needed], len(needed))
+        needed, labels = self.needed, table.labels
+        names = self.names or []
+        numbered = table.names == [*range(table.n_columns)] and not set(labels) <= set(names)
+        if names and table.names is not None and not numbered:
+            if not {names[column] for column in self.unread} <= set(labels):
+                needed = [column for column in needed if column not in self.unread]
+            found = model_columns(table, [names[c] for c in needed], len(needed))
         elif table.n_columns in (self.width, len(needed)):
             found = needed if table.n_columns == self.width else [*range(len(needed))]
         else:
@@ -63,13 +68,21 @@ class Layout:
                 "This repair reads each row's group, as inputs includes 'group'. "
                 "Pass sensitive_features."
             )
-        if unseen := [value for value in groups.values if repr(value) not in self.groups]:
+        if unseen := [value for value in groups.values if group_key(value) not in self.groups]:
             raise ValueError(
                 f"sensitive_features holds {listing(unseen)}, but the repair was fitted on the "
                 f"groups {', '.join(self.groups[:20])}. Fit it again with rows of every group."
             )
-        known = np.eye(len(self.groups))[[self.groups.index(repr(v)) for v in groups.values]]
+        known = np.eye(len(self.groups))[[self.groups.index(group_key(v)) for v in groups.values]]
         return np.vstack([known, self.group_shares]).take(groups.codes, axis=0)
+
+
+def group_key(group: Any) -> str:
+    """Text that equal groups share, whichever other groups came with them: 1, 1.0 and True."""
+    if isinstance(group, tuple):
+        return f"({', '.join(map(group_key, group))})"
+    is_whole = isinstance(group, int) or (isinstance(group, float) and group.is_integer())
+    return repr(int(group) if is_whole else group)
 
 
 @dataclass(frozen=True)
@@ -95,7 +108,12 @@ class Corrected:
 
     @cached_property
     def original(self) -> Model:
-        return self.repair.base.model(self.estimator, self.repair.classes)
+        layout = self.repair.layout
+        model = self.repair.base.model(self.estimator, self.repair.classes)
+        if model.feature_names is not None or layout.names is None:
+            return model
+        # So that it is given the columns of fitting, in their order, as the corrected model is.
+        return replace(model, feature_names=[layout.names[c] for c in layout.base_columns])
 
     @cached_property
     def shift(self) -> Callable[[Inputs], Floats]:
@@ -131,7 +149,7 @@ class Corrected:
         """The base model's scores, and the correction's inputs."""
         layout, base = self.repair.layout, self.repair.base
         position, membership = layout.locate(table), layout.membership(groups)
-        pool = table.only([position[column] for column in layout.base_columns])
+        pool = table.only([position[c] for c in layout.base_columns if c in position])
         scores = score_rows(base.scorer(self.original), pool)
         features = encode(layout.features, table, [position[f.column] for f in layout.features])
         return scores, Inputs(base.logits(scores), features, membership)
@@ -144,7 +162,8 @@ class Corrected:
     def decisions(self, scores: Scores, inputs: Inputs) -> Indices:
         base = self.repair.base
         if self.repair.correction is None:
-            return every_class(base.scorer(self.original).finish(scores)).argmax(axis=1)
+            decided = every_class(base.scorer(self.original).finish(scores))
+            return np.asarray(decided.argmax(axis=1))
         return Rule("decision", base.threshold).decisions(self._logits(inputs))
 
     def _logits(self, inputs: Inputs) -> Floats:

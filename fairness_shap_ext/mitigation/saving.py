@@ -1,42 +1,167 @@
 """The file that holds a repair: its options, its correction and a fingerprint of its base."""
 
+import hashlib
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from fairness_shap_ext import storage
 from fairness_shap_ext.conversions.from_fairlearn import as_game, as_moment
-from fairness_shap_ext.games import Game
-from fairness_shap_ext.mitigation.fingerprint import Fingerprint
+from fairness_shap_ext.games import Game, Labels, Stratum, game_named
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.mitigation.base import is_unfitted
+from fairness_shap_ext.mitigation.encoding import Inputs
+from fairness_shap_ext.mitigation.fingerprint import Fingerprint, another_model
 from fairness_shap_ext.mitigation.frontier import Outcome
+from fairness_shap_ext.mitigation.repair import Corrected
+from fairness_shap_ext.mitigation.solvers.learned import Learned
+from fairness_shap_ext.models import adapt
+from fairness_shap_ext.shapley.problem import Floats
+from fairness_shap_ext.shapley.standin import agree
 
 FORMAT = storage.Format("fairness-shap-ext/mitigator", version=1)
 _OBJECTS = ("estimator", "perturbation", "constraints")
+_PROBES = 16
 
 
 @dataclass(frozen=True)
 class Saved:
     options: dict[str, Any]  # those that are plain values
     game: str  # its name, or a Moment's class name
+    game_is_code: bool  # a Game that its name does not bring back
     moment: tuple[float, float] | None  # a Moment's slack and ratio
     outcome: Outcome
     fingerprint: Fingerprint
+    shifts: Floats | None  # of made-up inputs, where the perturbation is the user's
+
+
+class AbsentGame(Game):
+    """Stands for a user's Game, which is code and so is not in the file."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     @property
-    def constraints(self) -> Any:
-        return self.game if self.moment is None else as_moment(self.game, *self.moment)
+    def name(self) -> str:
+        return self._name
+
+    def strata(self, labels: Labels) -> Iterable[Stratum]:
+        raise ValueError(
+            f"This repair was fitted for your own game {self.name!r}, which a file cannot hold. "
+            "Pass it to load as constraints."
+        )
 
 
-def to_saved(parameters: dict[str, Any], outcome: Outcome, fingerprint: Fingerprint) -> Saved:
+def write(
+    path: str | PathLike[str],
+    parameters: dict[str, Any],
+    outcome: Outcome,
+    corrected: Corrected,
+    fingerprint: Fingerprint,
+) -> None:
     given = parameters["constraints"]
-    plain = {name: _plain(value) for name, value in parameters.items() if name not in _OBJECTS}
     if isinstance(given, str | Game):
-        return Saved(plain, as_game(given).name, None, outcome, fingerprint)
-    return Saved(plain, type(given).__name__, (given.eps, given.ratio), outcome, fingerprint)
+        name, moment, is_code = as_game(given).name, None, not _has_name(as_game(given))
+    else:
+        name, moment, is_code = type(given).__name__, (given.eps, given.ratio), False
+    options = {key: value for key, value in parameters.items() if key not in _OBJECTS}
+    shifts = _made_up_shifts(corrected) if _perturbation_kind(outcome) else None
+    saved = Saved(options, name, is_code, moment, outcome, fingerprint, shifts)
+    content = msgspec.json.decode(msgspec.json.encode(saved, enc_hook=_as_list))
+    FORMAT.write(path, content | {"checksum": _checksum(content)})
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    return list(value) if np.iterable(value) and not isinstance(value, str) else value
+def read(
+    path: str | PathLike[str], estimator: Any, perturbation: Any, game: Game | None
+) -> tuple[dict[str, Any], Saved]:
+    """The mitigator's parameters and the file's content, once they are known to belong together."""
+    content = FORMAT.read(path, dict)
+    # One changed digit would move decisions, or send a compiled kernel outside its arrays.
+    if content.pop("checksum", None) != _checksum(content):
+        raise ValueError(f"{path} is damaged or was edited (its checksum differs). Save it again.")
+    saved = FORMAT.read(path, Saved)
+    corrected = Corrected(saved.outcome.repair, estimator, perturbation)
+    _require_same_base(saved, corrected)
+    _require_same_perturbation(saved, corrected)
+    objects = {"estimator": estimator, "perturbation": perturbation}
+    return saved.options | objects | {"constraints": _constraints(saved, game)}, saved
+
+
+def _constraints(saved: Saved, game: Game | None) -> Any:
+    if game is None:
+        if saved.moment is not None:
+            return as_moment(saved.game, *saved.moment)
+        return AbsentGame(saved.game) if saved.game_is_code else saved.game
+    if saved.moment is not None or not isinstance(game, Game) or game.name != saved.game:
+        raise ValueError(
+            f"constraints is {getattr(game, 'name', game)!r}, but the repair was fitted for "
+            f"{saved.game!r}. Pass that Game if it is your own, and otherwise leave it out."
+        )
+    return game
+
+
+def _require_same_base(saved: Saved, corrected: Corrected) -> None:
+    repair = corrected.repair
+    if is_unfitted(corrected.estimator):
+        raise ValueError(
+            f"estimator, a {type(corrected.estimator).__name__}, is not fitted, and a file holds "
+            "the correction alone. Pass the fitted model: the saved mitigator's estimator_."
+        )
+    classes = adapt(corrected.estimator).classes
+    if classes is not None and list(classes) != repair.classes:
+        raise another_model(f"its classes are {listing(classes)}, not {listing(repair.classes)}")
+    saved.fingerprint.require_match(repair.base.scorer(corrected.original))
+
+
+def _require_same_perturbation(saved: Saved, corrected: Corrected) -> None:
+    if saved.outcome.repair.correction is None:
+        return
+    kind, given = _perturbation_kind(saved.outcome), corrected.perturbation
+    if kind is None and given is not None:
+        raise ValueError("This repair trained no perturbation of yours. Leave perturbation out.")
+    if saved.shifts is None:
+        return
+    try:
+        cause = "none was passed" if given is None else "the one passed gives other outputs"
+        matches = given is not None and agree(_made_up_shifts(corrected), saved.shifts)
+    except Exception as error:  # each framework has its own errors for weights that do not fit
+        matches, cause = False, f"they do not fit the one passed: {error}"
+    if not matches:
+        raise ValueError(
+            f"This repair holds the weights of your {kind}, but {cause}. Pass one of the same "
+            "architecture as perturbation."
+        )
+
+
+def _perturbation_kind(outcome: Outcome) -> str | None:
+    correction = outcome.repair.correction
+    return correction.kind if isinstance(correction, Learned) else None
+
+
+def _made_up_shifts(corrected: Corrected) -> Floats:
+    layout, steps = corrected.repair.layout, np.arange(_PROBES, dtype=np.float64)
+    logits = np.tile(steps[:, None] / 2 - 4, len(corrected.repair.classes) - 1)
+    features = np.tile(steps % 3, (len(layout.features), 1))
+    groups = None if layout.groups is None else np.tile(layout.group_shares, (_PROBES, 1))
+    return corrected.shift(Inputs(logits, features, groups))
+
+
+def _has_name(game: Game) -> bool:
+    try:
+        return type(game_named(game.name)) is type(game)
+    except ValueError:
+        return False
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Of the values and not of their layout, so that a formatter may rewrite the file."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
