@@ -1,6 +1,6 @@
 """Score hybrid rows by calling the model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,13 @@ _BATCH_VALUES = 2**21  # rows times columns in one call of the model
 
 def batches(total: int, size: int) -> Iterator[Indices]:
     return (np.arange(start, min(start + size, total)) for start in range(0, total, size))
+
+
+def sort_key(scores: Scores) -> Scores:
+    """By score; with several, by top class and then by how clearly it leads."""
+    if scores.shape[1] == 1:
+        return scores[:, 0]
+    return np.asarray(scores.argmax(axis=1) * (np.ptp(scores) + 1) + scores.max(axis=1))
 
 
 class BlackBox:
@@ -48,12 +55,13 @@ class BlackBox:
         return result
 
     def ends(self) -> tuple[Floats, Scores]:
+        scores = self.each_row(self.score_rows)
+        return self.scorer.finish(scores), sort_key(scores)
+
+    def each_row(self, score: Callable[[Indices], NDArray[Any]]) -> NDArray[Any]:
+        """Score the whole pool, in batches."""
         tasks = batches(self.n_rows, self.batch_rows)
-        scores = np.concatenate(list(in_order(self.score_rows, tasks, self.n_threads)))
-        key = scores[:, 0]
-        if scores.shape[1] > 1:  # by top class, then by how clearly it leads
-            key = scores.argmax(axis=1) * (np.ptp(scores) + 1) + scores.max(axis=1)
-        return self.scorer.finish(scores), key
+        return np.concatenate(list(in_order(score, tasks, self.n_threads)))
 
     def hybrids(self, by_player: Indices) -> Floats:
         return self.scorer.finish(self.score_hybrids(by_player))

@@ -1,14 +1,16 @@
 """Choose each model's fastest trustworthy form, and the cheapest engine for the tolerance."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Literal
 
 from fairness_shap_ext.shapley import enumeration
 from fairness_shap_ext.shapley.blackbox import BlackBox
-from fairness_shap_ext.shapley.evaluator import Evaluator, SideBySide
+from fairness_shap_ext.shapley.evaluator import Evaluator, together
 from fairness_shap_ext.shapley.linear import Linear
 from fairness_shap_ext.shapley.pairing import paired
 from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
+from fairness_shap_ext.shapley.remainder import sample_remainder
 from fairness_shap_ext.shapley.sampling import FEWEST_WALKS, sample
 from fairness_shap_ext.shapley.stages import after_transformers
 from fairness_shap_ext.shapley.standin import StandIn
@@ -47,18 +49,24 @@ def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: 
     walks = max((_SPREAD[models[0].scorer.output] / budget.tolerance) ** 2, FEWEST_WALKS)
     sampling_evals = min(smaller.n_cells * walks * 2 * problem.n_players, budget.max_evals)
 
-    additive = [model for model in models if isinstance(model, StandIn) and model.is_additive]
-    if len(additive) == len(models) and method != "sampling":
-        # An exact answer is worth a second, however loose the tolerance.
-        limit = max(sampling_evals * sum(model.seconds_per_eval for model in additive), 1.0)
-        seconds = sum(model.exact_seconds(problem) for model in additive)
-        if seconds <= (_MAX_EXACT_SECONDS if method == "exact" else limit):
-            return Solution.side_by_side([model.solve_sums(problem, budget) for model in additive])
+    parsed = [model for model in models if isinstance(model, StandIn)]
+    exact_seconds = sampling_seconds = inf
+    if len(parsed) == len(models) and models[0].scorer.output != "decision":
+        exact_seconds = sum(model.exact_seconds(problem) for model in parsed)
+        sampling_seconds = sampling_evals * sum(model.seconds_per_eval for model in parsed)
+    additive = all(model.is_additive for model in parsed)
+    # An exact answer is worth a second, however loose the tolerance.
+    limit = _MAX_EXACT_SECONDS if method == "exact" else max(sampling_seconds, 1.0)
+    if additive and method != "sampling" and exact_seconds < limit:
+        return Solution.side_by_side([model.solve_sums(problem, budget) for model in parsed])
 
-    evaluator: Evaluator = models[0] if len(models) == 1 else SideBySide(models)
+    evaluator = together(models)
     if method == "exact":
         _require_feasible(smaller, evaluator, budget)
     elif method == "sampling" or not enumeration.is_cheap(smaller, evaluator, sampling_evals):
+        is_probability = models[0].scorer.output == "probability"
+        if is_probability and not additive and exact_seconds < 2 * sampling_seconds:
+            return restore(sample_remainder(smaller, parsed, budget))
         return restore(sample(smaller, evaluator, budget))
     return restore(enumeration.enumerate_coalitions(smaller, evaluator, budget))
 

@@ -36,6 +36,10 @@ class Evaluator(Protocol):
         """The outputs of every hybrid along the walks."""
 
 
+def together(models: Sequence[Evaluator]) -> Evaluator:
+    return models[0] if len(models) == 1 else SideBySide(models)
+
+
 class SideBySide:
     """Several models on the same hybrids, so that their differences share the sampling noise."""
 
@@ -55,7 +59,7 @@ class SideBySide:
 
     def ends(self) -> tuple[Floats, NDArray[np.floating]]:
         outputs, keys = zip(*(model.ends() for model in self._models), strict=True)
-        return np.hstack(outputs), np.sum(keys, axis=0)
+        return np.hstack(outputs), np.mean(keys, axis=0)
 
     def hybrids(self, by_player: Indices) -> Floats:
         return np.hstack([model.hybrids(by_player) for model in self._models])

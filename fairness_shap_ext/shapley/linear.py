@@ -47,13 +47,13 @@ class Linear(StandIn):
         for column in np.flatnonzero(self._coefficients.any(axis=1)):
             yield self.players.of_column[column], self._encoded[:, column].view(np.int64)
 
-    def _hybrid_sums(self, by_player: Indices) -> Floats:
+    def hybrid_sums(self, by_player: Indices) -> Floats:
         if len(by_player) == 1:
             return self._sums(self._encoded[by_player[0]])
         rows = by_player[self.players.of_column].T
         return self._sums(np.take_along_axis(self._encoded, rows, axis=0))
 
-    def _walk_sums(self, walks: Walks) -> Floats:
+    def walk_sums(self, walks: Walks) -> Floats:
         sums = _walk(self._encoded, self._coefficients, self.players.of_column, walks)
         return sums + self._intercept
 

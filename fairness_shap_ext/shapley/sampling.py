@@ -14,10 +14,13 @@ import numpy as np
 
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.blackbox import Scores
+from fairness_shap_ext.shapley.controls import Tally
 from fairness_shap_ext.shapley.evaluator import Evaluator
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, standard_error
 from fairness_shap_ext.shapley.runtime import Progress, in_order
 from fairness_shap_ext.shapley.walks import credit, plan
+
+Walked = tuple[Indices, Indices, Indices, Indices, Floats]  # what `Tally.add` takes
 
 REPLICATES = 32
 _FIRST_DRAWS = 64  # for each replicate; fewer could miss a rare effect as large as the tolerance
@@ -40,20 +43,20 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
     background_mean = np.average(ends[problem.background], 0, problem.background_weights)
     walker = _Walker.start(problem, model, key, ends, budget.random_state)
 
-    sums = np.zeros((REPLICATES, *cell_means.shape, problem.n_players))
+    tally = Tally(problem, model, key, REPLICATES)
     drawn, wanted, excess = 0, _FIRST_DRAWS, np.inf
     with Progress(budget.progress, wanted) as progress:
         while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
-            n_evals += walker.add_draws(drawn, more, sums, progress)
+            n_evals += walker.add_draws(drawn, more, tally, progress)
             drawn += more
-            replicates = _meet_totals(sums / drawn, cell_means - background_mean)
+            replicates = _meet_totals(tally.means(drawn), cell_means - background_mean)
             excess = standard_error(problem.combine(replicates)).max() / budget.tolerance
             if excess <= 1 and drawn >= _FIRST_DRAWS:
-                if not _unexplained(sums, cell_means - background_mean).any():
+                if not _unexplained(tally.sums, cell_means - background_mean).any():
                     break
                 excess = 2.0
             # Errors fall a little faster than 1 / sqrt(draws), so approach the estimate in steps.
-            wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 8)), _FIRST_DRAWS)
+            wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 4)), _FIRST_DRAWS)
             progress.total = min(drawn * excess**2, drawn * budget.max_evals / n_evals)
     converged = bool(excess <= 1 and drawn >= _FIRST_DRAWS)
     method = model.sampler + model.note
@@ -128,20 +131,20 @@ class _Walker:
             np.random.default_rng(seed).random((REPLICATES, 2 + problem.n_players)),
         )
 
-    def add_draws(self, start: int, count: int, sums: Floats, progress: Progress) -> int:
-        """Add `count` draws to every replicate of `sums`; return the evaluations made."""
-        n_walks = REPLICATES * count * sums.shape[1]
-        size = max(self.model.batch_rows // (2 * sums.shape[-1]), 1)
+    def add_draws(self, start: int, count: int, tally: Tally, progress: Progress) -> int:
+        """Add `count` draws to every replicate; return the evaluations made."""
+        n_walks = REPLICATES * count * tally.sums.shape[1]
+        size = max(self.model.batch_rows // (2 * tally.sums.shape[-1]), 1)
         spans = [range(first, min(first + size, n_walks)) for first in range(0, n_walks, size)]
         results = in_order(partial(self._walk, start, count), spans, self.model.n_threads)
         n_evals = 0
-        for span, (replicate, part, evaluated) in zip(spans, results, strict=True):
-            sums[replicate : replicate + len(part)] += part
+        for span, (evaluated, walked) in zip(spans, results, strict=True):
+            tally.add(*walked)
             n_evals += evaluated
             progress.advance(count * len(span) / n_walks)
         return n_evals
 
-    def _walk(self, start: int, count: int, span: range) -> tuple[int, Floats, int]:
+    def _walk(self, start: int, count: int, span: range) -> tuple[int, Walked]:
         """Walks are numbered by replicate, then draw, then cell."""
         n_cells, n_players = len(self.cells.last), self.shifts.shape[1] - 2
         draw, cell = np.divmod(np.arange(span.start, span.stop), n_cells)
@@ -155,12 +158,8 @@ class _Walker:
         orders = np.argsort(points[:, 2:], axis=1)[draw]
         walks = plan(rows, backgrounds, orders, self.model.differs(rows, backgrounds))
         outputs = self.model.walk(walks) if walks.offsets[-1] else self.ends[:0]
-
-        part = np.zeros((replicate[-1] - replicate[0] + 1, n_cells, self.ends.shape[1], n_players))
-        slots = (replicate[draw] - replicate[0]) * n_cells + cell
-        flat = part.reshape(-1, *part.shape[2:])
-        credit(walks, np.require(outputs, requirements=("C", "W")), self.ends, slots, flat)
-        return int(replicate[0]), part, len(outputs)
+        credits = credit(walks, np.require(outputs, requirements=("C", "W")), self.ends)
+        return len(outputs), (replicate[draw], cell, rows, backgrounds, credits)
 
 
 @cache

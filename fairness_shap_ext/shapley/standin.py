@@ -41,11 +41,11 @@ class StandIn(BlackBox, ABC):
         """The exact Shapley values of the sums."""
 
     @abstractmethod
-    def _hybrid_sums(self, by_player: Indices) -> Floats:
+    def hybrid_sums(self, by_player: Indices) -> Floats:
         """A lone row of `by_player` stands for every player."""
 
     @abstractmethod
-    def _walk_sums(self, walks: Walks) -> Floats: ...
+    def walk_sums(self, walks: Walks) -> Floats: ...
 
     @abstractmethod
     def _telling_rows(self) -> list[Indices]:
@@ -65,7 +65,7 @@ class StandIn(BlackBox, ABC):
             columns = np.flatnonzero(self.players.of_column == player)
             rows = random.permutation(np.concatenate([telling[column] for column in columns]))
             by_player[player, ::2] = random.permutation(np.resize(rows, PROBES // 2))
-        ours = self._linked(self._hybrid_sums(by_player))
+        ours = self.linked(self.hybrid_sums(by_player))
         theirs = self._model.score_hybrids(by_player)
         if not agree(ours, theirs):
             return False
@@ -73,24 +73,24 @@ class StandIn(BlackBox, ABC):
         return True
 
     def score_rows(self, rows: Indices) -> Scores:
-        sums = self._hybrid_sums(rows[None])
+        sums = self.hybrid_sums(rows[None])
         return self._settled(sums, lambda tied: self._model.score_rows(rows[tied]))
 
     def score_hybrids(self, by_player: Indices) -> Scores:
-        sums = self._hybrid_sums(by_player)
+        sums = self.hybrid_sums(by_player)
         return self._settled(sums, lambda tied: self._model.score_hybrids(by_player[:, tied]))
 
     def walk(self, walks: Walks) -> Floats:
-        sums = self._walk_sums(walks)
+        sums = self.walk_sums(walks)
         scores = self._settled(sums, lambda tied: self._model.score_hybrids(sources(walks, tied)))
         return self.scorer.finish(scores)
 
-    def _linked(self, sums: Floats) -> Floats:
+    def linked(self, sums: Floats) -> Floats:
         return to_probability(sums) if self._needs_link else sums
 
     def _settled(self, sums: Floats, ask_model: Callable[[Indices], Scores]) -> Floats:
         """Let the model decide the rows so near the cut-off that rounding could flip them."""
-        scores = self._linked(sums)
+        scores = self.linked(sums)
         if self.scorer.output != "decision":
             return scores
         binary = scores.shape[1] == 1

@@ -69,12 +69,13 @@ def sources(walks: Walks, hybrids: Indices) -> Indices:
 
 
 @kernel
-def credit(walks: Walks, outputs: Floats, ends: Floats, slots: Indices, sums: Floats) -> None:
-    """Add each step's change in output, averaged over both directions, to its player.
+def credit(walks: Walks, outputs: Floats, ends: Floats) -> Floats:
+    """Each step's change in output, averaged over both directions: (walks, scores, players).
 
-    `outputs` are the hybrids' and `ends` the pool's; `sums` is (slots, scores, players).
+    `outputs` are the hybrids' and `ends` the pool's.
     """
     rows, backgrounds, steps, lengths, offsets = walks
+    credits = np.zeros((len(rows), ends.shape[1], steps.shape[1]))
     for walk in range(len(rows)):
         length = lengths[walk]
         for score in range(ends.shape[1]):
@@ -88,5 +89,6 @@ def credit(walks: Walks, outputs: Floats, ends: Floats, slots: Indices, sums: Fl
                     forward = outputs[hybrid, score] - start
                     reverse = outputs[hybrid + length - 1, score] - start
                 change = (forward - forward_before) + (reverse_before - reverse)
-                sums[slots[walk], score, steps[walk, position]] += change / 2
+                credits[walk, score, steps[walk, position]] = change / 2
                 forward_before, reverse_before = forward, reverse
+    return credits

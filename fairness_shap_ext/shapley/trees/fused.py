@@ -75,11 +75,11 @@ class FusedTrees(StandIn):
     def _layout(self) -> Any:
         return (descent.branches if self._descends else masks.leaf_masks)(self._trees, self.players)
 
-    def _hybrid_sums(self, by_player: Indices) -> Floats:
+    def hybrid_sums(self, by_player: Indices) -> Floats:
         score = descent.score_hybrids if self._descends else masks.score_hybrids
         return score(self._layout, self._bins, np.ascontiguousarray(by_player))
 
-    def _walk_sums(self, walks: Walks) -> Floats:
+    def walk_sums(self, walks: Walks) -> Floats:
         score = descent.score_walks if self._descends else masks.score_walks
         return score(self._layout, self._bins, walks)
 
