@@ -2,12 +2,15 @@
 
 import inspect
 from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -32,6 +35,7 @@ class Base:
 
     source: Output
     threshold: float  # of the probability; a margin is read as a logit, so 0.5
+    margin_cut: float = 0.0  # where the model cuts its margin, which is then measured from there
 
     def model(self, estimator: Any, classes: list[Any]) -> Model:
         """The estimator with this rule, and no other."""
@@ -40,6 +44,9 @@ class Base:
             return replace(model, probability=None, margin=None, stages=None)
         if self.source == "margin":  # its probabilities, if it has any, decide otherwise
             model = replace(model, probability=None)
+        if self.margin_cut and model.margin:
+            moved = partial(_measured_from, self.margin_cut, model.margin)
+            model = replace(model, margin=moved, trees=None, linear=None, stages=None)
         return replace(model, decision=None, threshold=self.threshold, classes=classes)
 
     def scorer(self, model: Model) -> Scorer:
@@ -57,12 +64,16 @@ class Base:
         return every_class(scores.astype(np.float64))
 
 
+def _measured_from(cut: float, margin: Any, rows: Any) -> Any:
+    return np.asarray(margin(rows), np.float64) - cut
+
+
 def every_class(outputs: Floats) -> Floats:
     return np.hstack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
 
 
 def choose_base(
-    model: Model, pool: Table, output: Output, threshold: float | None
+    estimator: Any, model: Model, pool: Table, output: Output, threshold: float | None
 ) -> tuple[Base, int]:
     """Use the finest score that the model's own decisions follow. Also counts the classes."""
     if model.reads_group:
@@ -77,17 +88,32 @@ def choose_base(
         base = Base("probability", choose_scorer(model, None, threshold, pool)[0].threshold)
     if base.source == "decision":
         rows = pool.take(_spread(pool.n_rows))
-        for finer in (Base("probability", model.threshold), Base("margin", 0.5)):
-            cut = finer.scorer(model)
-            if getattr(model, finer.source) and np.array_equal(
-                cut.finish(cut.scores(rows)), scorer.scores(rows)
-            ):
-                return finer, n_classes
+        own, classes = scorer.scores(rows), list(model.classes or ())
+        margins = [Base("margin", 0.5, cut) for cut in _margin_cuts(estimator)]
+        for finer in (Base("probability", model.threshold), *margins):
+            if getattr(model, finer.source):
+                cut = finer.scorer(finer.model(model, classes))
+                if np.array_equal(cut.finish(cut.scores(rows)), own):
+                    return finer, n_classes
     if not 0 < base.threshold < 1:
         raise ValueError(
             f"threshold={base.threshold:g} leaves nothing to decide. Pass one between 0 and 1."
         )
     return base, n_classes
+
+
+def _margin_cuts(estimator: Any) -> list[float]:
+    """Where the estimator may cut its margin. Thresholds count ties in, for either class."""
+    if isinstance(estimator, Pipeline):
+        return _margin_cuts(estimator[-1])
+    if isinstance(estimator, FrozenEstimator):
+        return _margin_cuts(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return _margin_cuts(estimator.best_estimator_)
+    cut = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
+    if not isinstance(cut, Real) or not cut:
+        return [0.0]
+    return [float(np.nextafter(float(cut), -np.inf)), -float(cut), 0.0]
 
 
 def score_rows(scorer: Scorer, pool: Table) -> Scores:

@@ -18,9 +18,8 @@ from fairness_shap_ext.shapley.standin import agree
 
 _ROWS = 256
 _SAMPLE = 5_000
-# What JSON lacks is stored as [kind, text]. A datetime is a date too, so it comes first.
+# What JSON lacks is stored as [kind, text, ...].
 _KINDS: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "datetime": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
     "duration": (datetime.timedelta, pd.Timedelta),
     "decimal": (Decimal, Decimal),
@@ -77,6 +76,7 @@ def take_fingerprint(scorer: Scorer, pool: Table) -> Fingerprint:
             if getattr(dtype, "ordered", False) or isinstance(dtype, nw.Enum):
                 used = set(values)  # the whole list might name people
                 order = [_plain(category) for category in dtype.categories if category in used]
+                values = values if order else [None] * _ROWS
             kind = type(dtype).__name__ if isinstance(dtype, nw.dtypes.DType) else str(dtype)
             columns.append(_Column(_plain(name), kind, [*map(_plain, values)], order))
         scores = scorer.scores(_rows(library, columns))
@@ -124,6 +124,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return ["tuple", *map(_plain, value)]
+    if isinstance(value, datetime.datetime):
+        return ["datetime", str(value), value.tzinfo and str(value.tzinfo)]
     if isinstance(value, pd.Interval):  # its ends may be infinite, which JSON lacks too
         whole = isinstance(value.left, int | np.integer)
         return ["interval", str(value.left), str(value.right), value.closed, whole]
@@ -137,6 +139,8 @@ def _restored(value: Any) -> Any:
     kind, *parts = value
     if kind == "tuple":
         return tuple(map(_restored, parts))
+    if kind == "datetime":
+        return pd.Timestamp(parts[0]).tz_convert(parts[1]) if parts[1] else pd.Timestamp(parts[0])
     if kind == "interval":
         return pd.Interval(*map(int if parts[3] else float, parts[:2]), parts[2])
     return _KINDS[kind][1](parts[0])
@@ -165,4 +169,5 @@ def _narwhals_column(column: _Column, library: Any) -> Any:
     if column.order is not None:
         return series.cast(nw.Enum(column.order))
     dtype = getattr(nw, column.dtype)
-    return series if dtype.is_nested() or dtype.is_decimal() else series.cast(dtype)
+    has_options = dtype.is_nested() or dtype.is_decimal() or dtype.is_temporal()
+    return series if has_options else series.cast(dtype)  # the values bring their own zone

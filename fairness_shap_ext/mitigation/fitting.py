@@ -127,7 +127,7 @@ def prepare(
             estimator, pool, people.labels, people.weights, np.arange(table.n_rows)
         )
         model = adapt(fitted)
-    base, n_classes = choose_base(model, pool, options.output, options.threshold)
+    base, n_classes = choose_base(fitted, model, pool, options.output, options.threshold)
     classes = read_classes(model.classes, n_classes, people.labels, options.positive_label)
     assert classes.of_row is not None
     _require_solver_fits(options, people, n_classes)
@@ -216,7 +216,7 @@ def _require_solver_fits(options: Options, people: People, n_classes: int) -> No
     if options.solver in ("quantile", "reductions") and n_classes > 2:
         raise ValueError(
             f"solver={options.solver!r} takes two classes, but the model has {n_classes}. "
-            "Pass solver='direct' or 'adversarial'."
+            "Only binary classification is supported. Pass solver='direct' or 'adversarial'."
         )
     if options.solver == "quantile" and (
         options.game.name != "demographic_parity" or people.controls

@@ -288,10 +288,11 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def set_params(self, **params: Any) -> Self:
         """Set options. Those of a fitted estimator are refused, as it is never refitted."""
-        nested = [name for name in params if name.startswith("estimator__")]
-        held = self.get_params() if nested and "estimator" not in params else {}
-        nested = [name for name in nested if name not in held or held[name] is not params[name]]
-        if nested and not is_unfitted(params.get("estimator", self.estimator)):
+        estimator = params.get("estimator", self.estimator)
+        own = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
+        held = {f"estimator__{name}": value for name, value in own.items()}
+        nested = [n for n in params if n.startswith("estimator__") and held.get(n) is not params[n]]
+        if nested and not is_unfitted(estimator):
             raise ValueError(
                 f"{listing(nested)} would change a fitted estimator, which stays frozen. "
                 "Pass an unfitted estimator to tune it."

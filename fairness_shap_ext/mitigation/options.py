@@ -70,7 +70,8 @@ def read_options(given: dict[str, Any]) -> Options:
         bound=_read_bound(given["constraints"], given["bound"], given["min_ratio"]),
         inputs=_read_inputs(given["inputs"], solver),
         seed=int(seed),
-        **{name: given[name] for name in (*same, "solver", "strength", "allow_memorized")},
+        strength=None if given["strength"] is None else float(given["strength"]),
+        **{name: given[name] for name in (*same, "solver", "allow_memorized")},
     )
 
 
