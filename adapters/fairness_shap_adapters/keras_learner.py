@@ -28,7 +28,7 @@ def make_learner(perturbation: Any, n_inputs: int, seed: int) -> Learner | None:
 
     if keras.backend.backend() != "tensorflow":
         raise TypeError(
-            f"A Keras perturbation is trained by TensorFlow, but Keras runs on "
+            "A Keras perturbation is trained by TensorFlow, but Keras runs on "
             f"{keras.backend.backend()}. Set KERAS_BACKEND=tensorflow, or pass a torch module."
         )
     return KerasLearner(perturbation, n_inputs, seed)
@@ -108,7 +108,10 @@ def _compiled(function: Any, *specs: Any) -> Any:
     import tensorflow as tf
 
     # Traced here and now: TensorFlow would take each new learner's first call for a retracing.
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+    # The lambda hides default arguments, over which it formats an error message on every call.
+    return tf.function(lambda *tensors: function(*tensors), autograph=False).get_concrete_function(
+        *specs
+    )
 
 
 @contextmanager

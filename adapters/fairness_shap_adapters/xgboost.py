@@ -100,6 +100,10 @@ class _Columns:
         rows = as_pandas(rows)
         if not isinstance(rows, pd.DataFrame):
             return rows
+        if not self.categories and all(
+            isinstance(t, np.dtype) and t.kind in "biuf" for t in rows.dtypes
+        ):
+            return rows.to_numpy(np.float32)  # XGBoost spends milliseconds on any frame
         rows = rows.set_axis(self.names or rows.columns, axis=1)
         for position, trained in self.categories.items():
             rows.isetitem(position, _relisted(rows.iloc[:, position].astype("category"), trained))

@@ -35,7 +35,7 @@ def make_learner(perturbation: Any, n_inputs: int, n_outputs: int, seed: int) ->
     own = {
         "num_feature": n_inputs,
         "num_target": n_outputs,
-        "base_score": 0.0,
+        "base_score": str([0] * n_outputs),
         "multi_strategy": "one_output_per_tree",
         "seed": seed,
         "seed_per_iteration": True,  # before 3.4, all boosters share one generator
@@ -98,7 +98,9 @@ class BoosterLearner:
         direction = projected(task_gradient, adversary_gradient)
         # XGBoost's penalties and min_child_weight assume a summed loss, not a mean.
         gradient = len(direction) * direction
-        curvature = np.full_like(gradient, _CURVATURE * _damping(task_gradient, direction))
+        # A heavy adversary would make the steps overshoot; they are kept to the task's own size.
+        excess = np.linalg.norm(direction) / (np.linalg.norm(task_gradient) + 1e-30)
+        curvature = np.full_like(gradient, _CURVATURE * max(excess, 1))
         self.booster.boost(
             self._matrix, self.booster.num_boosted_rounds(), grad=gradient, hess=curvature
         )
@@ -113,7 +115,3 @@ class BoosterLearner:
         except zlib.error as error:
             raise ValueError("The stored trees are damaged.") from error
         self._trained_on = None
-
-
-def _damping(task, direction):
-    return 1.0

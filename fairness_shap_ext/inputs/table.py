@@ -6,6 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -18,6 +19,8 @@ from fairness_shap_ext.inputs.dtypes import in_common_dtype, plain_column, stack
 from fairness_shap_ext.inputs.messages import listing
 
 Indices = NDArray[np.intp]
+
+_TILE = 16  # columns
 
 
 class Table(ABC):
@@ -109,8 +112,13 @@ class ArrayTable(Table):
 
     def mix(self, sources: Sequence[Indices]) -> Any:
         hybrids = np.empty((len(sources[0]), self.n_columns), self.native.dtype)
-        for position, rows in enumerate(sources):
-            hybrids[:, position] = self.native[:, position][rows]
+        # Gathering into rows and turning a tile at a time keeps the writes within the cache.
+        tile = np.empty((min(_TILE, self.n_columns), len(hybrids)), self.native.dtype)
+        for first in range(0, self.n_columns, _TILE):
+            block = sources[first : first + _TILE]
+            for offset, rows in enumerate(block):
+                tile[offset] = self.native[:, first + offset][rows]
+            hybrids[:, first : first + _TILE] = tile[: len(block)].T
         return hybrids
 
     def stack(self, other: Table) -> Table:
@@ -138,13 +146,18 @@ class PandasTable(Table):
         return taken.copy() if len(rows) == self.n_rows else taken
 
     def mix(self, sources: Sequence[Indices]) -> Any:
-        columns = (self.column(position) for position in range(self.n_columns))
-        return self._frame(
-            [
-                pd.Series(column.array.take(rows), dtype=column.dtype, copy=False)
-                for column, rows in zip(columns, sources, strict=True)
-            ]
-        )
+        hybrids = []
+        for array, rows in zip(self._arrays, sources, strict=True):
+            taken = array.take(rows)
+            # A bare array of objects would have its dtype guessed anew.
+            is_objects = array.dtype == object
+            hybrids.append(pd.Series(taken, dtype=object, copy=False) if is_objects else taken)
+        return self._frame(hybrids)
+
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        columns = (column for _, column in self.native.items())
+        return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for c in columns]
 
     def stack(self, other: Table) -> Table:
         return PandasTable(self._frame(self._stacked_series(other)))

@@ -127,7 +127,7 @@ def _link(margins: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 def _all_classes(scores: NDArray[np.floating]) -> Floats:
-    return np.vstack([1 - scores, scores] if len(scores) == 1 else scores, dtype=np.float64)
+    return np.asarray(np.vstack([1 - scores, scores]) if len(scores) == 1 else scores, np.float64)
 
 
 @kernel
@@ -196,7 +196,7 @@ def _fill_leaves(
     bins: Bins, n_rows: int, gradients: Singles, hessians: Singles, tests: Indices, leaves: Singles
 ) -> None:
     leaf = np.empty(n_rows, np.uint8)
-    _leaf_of(bins, np.intp(0), tests, leaf)
+    _leaf_of(bins, n_rows - len(leaf), tests, leaf)  # a literal 0 would compile it twice
     for score in range(len(leaves)):
         sums = np.zeros((leaves.shape[1], 2))
         for row in range(n_rows):

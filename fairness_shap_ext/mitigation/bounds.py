@@ -50,7 +50,7 @@ class Rates:
         rate, column, share = sparse.find(game.rates)
         if n_classes == 2:  # a selection rate is the positive class's, whichever the game reads
             reads_positive = np.bincount(rate, column % 2 == positive, game.mass.size) > 0
-            in_stratum = reads_positive.reshape(game.mass.shape).any(axis=1)
+            in_stratum = np.asarray(reads_positive.reshape(game.mass.shape).any(axis=1))
             column = column ^ ~in_stratum[rate // game.mass.shape[1]]
         shape = (game.mass.size, self.cells.shape[0] * n_classes)
         self.of_means = sparse.csr_array((share, (rate, column)), shape)

@@ -108,7 +108,11 @@ def trace_frontier(
 
     rows, models, unmet = [], [], []
     for level in sorted(set(levels), reverse=knob == "ratio"):
-        bound = replace(options.bound, **{knob: level})
+        bound = (
+            replace(options.bound, ratio=level)
+            if knob == "ratio"
+            else replace(options.bound, slack=level)
+        )
         candidate = fitting.solve(fitting.goal(bound))
         if not candidate.is_acceptable:
             unmet.append(level)

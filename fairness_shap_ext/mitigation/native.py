@@ -48,9 +48,9 @@ def _require_own_perturbation(corrected: Corrected, solver: str) -> None:
 
 def _blueprint(corrected: Corrected) -> Blueprint:
     repair, learned = corrected.repair, corrected.repair.correction
-    if repair.base.source == "decision":
+    if repair.base.source == "decision" or repair.base.margin_cut:
         raise ValueError(
-            "The repair builds on the base model's labels, which do not follow from its scores. "
+            "The repair builds on the base model's labels, which it cuts by a rule of its own. "
             f"Fit again on a model that gives probabilities or logits, {_OTHERWISE}."
         )
     unchanged = Blueprint(

@@ -52,4 +52,5 @@ class Rule:
 
     def costs(self, decisions: Indices, labels: Indices) -> Floats:
         """The cut-off t prices a false positive at t and a false negative at 1 - t."""
-        return np.where(labels == 0, self.threshold, 1 - self.threshold) * (decisions != labels)
+        prices = np.where(labels == 0, self.threshold, 1 - self.threshold)
+        return np.where(decisions == labels, 0.0, prices)

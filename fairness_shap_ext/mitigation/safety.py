@@ -1,8 +1,9 @@
 """Refuse repairs that would mislead, and say what to change."""
 
 import numpy as np
+import pandas as pd
 
-from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.table import Indices, Table
 from fairness_shap_ext.mitigation.boosting import bin_edges, cross_fit, to_bins
 from fairness_shap_ext.mitigation.bounds import Goal
@@ -14,24 +15,41 @@ from fairness_shap_ext.shapley.problem import Floats
 
 # Errors as a share of those of always guessing the commonest class.
 _NEAR_PERFECT = 0.02
-_SUSPECT = 0.15
+_SUSPECT = 0.25
 _PROBES = 256
 
 
 def require_honest_scores(scores: Floats, labels: Indices, pool: Table, seed: int) -> None:
-    """Refuse a model that is near perfect, or far better than one that has not seen the rows."""
+    """Refuse a model that is as near perfect on these rows as any model could be."""
     error = np.mean(scores.argmax(axis=1) != labels)
     guessing = 1 - np.bincount(labels).max() / len(labels)
     if not guessing or error > _SUSPECT * guessing:
         return
-    if error > _NEAR_PERFECT * guessing and error > _honest_error(labels, pool, seed) / 5:
-        return
+    if error > _NEAR_PERFECT * guessing:
+        honest = _honest_error(labels, pool, seed)
+        # Where equal rows have different labels, even a model that memorised them errs.
+        if error - _least_error(labels, pool) > 2 * _NEAR_PERFECT * guessing or error > honest / 2:
+            if error < honest / 3:
+                warn(
+                    f"The fitted estimator gets {1 - error:.1%} of these rows right, where a small "
+                    f"model that has not seen them gets {1 - honest:.1%}. If it was fitted on them, "
+                    "the gap on new rows may exceed the bound: check it with frontier."
+                )
+            return
     raise ValueError(
         f"The fitted estimator gets {1 - error:.1%} of these rows right, so it seems to have "
         "memorised them, and a repair learnt here would not hold on new rows. Fit on rows that it "
         "has not seen, or pass it unfitted. If it really is that accurate, pass "
         "allow_memorized=True."
     )
+
+
+def _least_error(labels: Indices, pool: Table) -> float:
+    """That of a table which gives each distinct row its commonest label."""
+    rows = pd.DataFrame({column: pool.keys(column) for column in range(pool.n_columns)})
+    kinds = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+    counts = pd.Series(labels).groupby([kinds, labels]).size()
+    return float(1 - counts.groupby(level=0).max().sum() / len(labels))
 
 
 def _honest_error(labels: Indices, pool: Table, seed: int) -> float:

@@ -41,6 +41,7 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
     ends = np.array(ends, order="C")
     cell_means = problem.cells @ ends[: problem.cells.shape[1]]
     background_mean = np.average(ends[problem.background], 0, problem.background_weights)
+    totals = cell_means - background_mean
     walker = _Walker.start(problem, model, key, ends, budget.random_state)
 
     tally = Tally(problem, model, key, REPLICATES)
@@ -49,10 +50,12 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
         while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
             n_evals += walker.add_draws(drawn, more, tally, progress)
             drawn += more
-            replicates = _meet_totals(tally.means(drawn), cell_means - background_mean)
+            estimates = tally.means(drawn)
+            replicates = _meet_totals(estimates, totals)
             excess = standard_error(problem.combine(replicates)).max() / budget.tolerance
             if excess <= 1 and drawn >= _FIRST_DRAWS:
-                if not _unexplained(tally.sums, cell_means - background_mean).any():
+                missed = _misses_totals(problem, estimates, totals, budget.tolerance)
+                if not missed and not _unexplained(tally.sums, totals).any():
                     break
                 excess = 2.0
             # Errors fall a little faster than 1 / sqrt(draws), so approach the estimate in steps.
@@ -74,6 +77,12 @@ def _meet_totals(replicates: Floats, totals: Floats) -> Floats:
     shares /= np.maximum(shares.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
     met: Floats = replicates + shares * (totals - replicates.sum(axis=-1))[..., None]
     return met
+
+
+def _misses_totals(problem: Problem, estimates: Floats, totals: Floats, tolerance: float) -> bool:
+    """Whether the values are surely short of a total, as when a rare effect was never drawn."""
+    misses = problem.combine((totals - estimates.sum(axis=-1))[..., None])
+    return bool((np.abs(misses.mean(axis=0)) > tolerance + 4 * standard_error(misses)).any())
 
 
 def _unexplained(sums: Floats, totals: Floats) -> np.ndarray:

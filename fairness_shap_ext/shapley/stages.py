@@ -21,16 +21,16 @@ _MAX_VALUES = 25_000_000
 
 def after_transformers(model: BlackBox, transform: Predictor, final: Model) -> BlackBox:
     """The final model on the transformed pool, if that reproduces the whole pipeline."""
-    first = transform(model.pool.take(np.zeros(1, np.intp)))
-    if len(np.shape(first)) != 2:
-        return _declined(model, "the transformed rows are not a table")
-    width = np.shape(first)[1]
+    width = final.n_features or np.shape(transform(model.pool.take(np.zeros(1, np.intp))))[-1]
     most_probes = PROBES + width * (1 + len(model.players).bit_length())
     if max(model.n_rows, most_probes) * width > _MAX_VALUES:
         return _declined(model, "the transformed rows are too large to hold")
-    if sparse.issparse(first):
-        final = _on_sparse_rows(final, type(first))
-    pool = _as_pool(transform(model.pool.take(np.arange(model.n_rows))))
+    output = transform(model.pool.take(np.arange(model.n_rows)))
+    if len(np.shape(output)) != 2:
+        return _declined(model, "the transformed rows are not a table")
+    if sparse.issparse(output):
+        final = _on_sparse_rows(final, type(output))
+    pool = _as_pool(output)
     traced = _trace(model, transform, pool)
     if traced is not None:
         owners, probes = traced

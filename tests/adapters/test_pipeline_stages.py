@@ -1,5 +1,7 @@
 """Pipelines on raw frames: the transformers run once, and the final model takes its own path."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -275,7 +277,8 @@ def test_stages_that_mix_columns_are_caught_by_the_check():
     assert_explains(model, X[:ROWS], positive(pipeline), path)
 
 
-def test_an_output_too_large_to_hold_is_refused_from_one_row():
+@pytest.mark.parametrize("width_is_known", [True, False])
+def test_an_output_too_large_to_hold_is_refused_before_it_is_made(width_is_known):
     names = pd.DataFrame({"name": np.arange(6_000).astype(str), "a": np.arange(6_000) % 3})
     assert len(names) ** 2 > stages._MAX_VALUES
     pipeline = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(names, names.a == 0)
@@ -285,7 +288,8 @@ def test_an_output_too_large_to_hold_is_refused_from_one_row():
         sizes.append(len(rows))
         return whole.stages[0](rows)
 
-    model = Model(whole.probability, stages=(transform, whole.stages[1]))
+    final = whole.stages[1] if width_is_known else replace(whole.stages[1], n_features=None)
+    model = Model(whole.probability, stages=(transform, final))
     e = fse.explain(model, names, sensitive_features=names.a == 0)
     assert e.method.endswith("(black box: the transformed rows are too large to hold)")
-    assert sizes == [1]
+    assert sizes == ([] if width_is_known else [1])

@@ -151,17 +151,17 @@ def test_a_search_tunes_the_bound_inside_a_pipeline():
 @pytest.mark.usefixtures("routing")
 def test_a_search_tunes_an_unfitted_base():
     base = LogisticRegression()
-    search = GridSearchCV(PerturbationMitigator(base, bound=0.1), {"estimator__C": [0.5]}, cv=2)
+    search = GridSearchCV(PerturbationMitigator(base, bound=0.1), {"estimator__tol": [0.1]}, cv=2)
     search.fit(X, y, sensitive_features=sex)
-    assert (search.best_estimator_.estimator_.C, base.C) == (0.5, 1)
+    assert (search.best_estimator_.estimator_.tol, base.tol) == (0.1, 1e-4)
 
 
 def test_the_options_of_a_fitted_base_cannot_be_changed():
     mitigator = PerturbationMitigator(MODEL)
     mitigator.set_params(**mitigator.get_params())
     with pytest.raises(ValueError, match="stays frozen"):
-        mitigator.set_params(estimator__C=5)
-    assert MODEL.C == 1
+        mitigator.set_params(estimator__tol=0.1)
+    assert MODEL.tol == 1e-4
 
 
 @pytest.mark.usefixtures("routing")

@@ -113,3 +113,26 @@ def test_a_model_is_walked_past_features_that_only_its_rival_reads(make):
     expected = oracle.parity(first.outputs("probability"), X, groups)
     assert (np.abs(e.values - expected) <= 5 * e.std_error + 1e-12).all()
     np.testing.assert_allclose(e.values[:, 3:], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("make", [forms.trees, forms.wide_trees])
+@pytest.mark.parametrize("output", ["probability", "margin"])
+def test_a_player_whose_columns_come_in_few_combinations(make, output):
+    rng = np.random.default_rng(0)
+    X, groups = forms.random_rows(rng, 40, 5), np.arange(40) % 2
+    X[:, :3] = 3 * np.eye(3)[rng.integers(3, size=40)]
+    W = oracle.game_weights("demographic_parity", 2, groups)
+    options = {"sensitive_features": groups, "feature_groups": {"kind": [0, 1, 2]}}
+    form = make(rng, [3, 0, 1, 2, 4], 5)
+    check(form, make.__name__, X, W, output, [[0, 1, 2], [3], [4]], **options)
+
+
+def test_two_parsed_models_are_compared_from_their_remainders():
+    rng = np.random.default_rng(0)
+    X, groups = forms.random_rows(rng, 30, 4), np.arange(30) % 3
+    first, second = (make(rng, [0, 1, 2, 3], 4, 3) for make in (forms.trees, forms.linear))
+    r = fse.compare(first.model, second.model, X, sensitive_features=groups, method="sampling")
+    for e, form in ((r.original, first), (r.corrected, second)):
+        expected = oracle.parity(form.outputs("probability"), X, groups)
+        assert (np.abs(e.values - expected) <= 5 * e.std_error).all()
+        np.testing.assert_allclose(e.total, expected.sum(axis=1), atol=1e-12)

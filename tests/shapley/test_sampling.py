@@ -5,6 +5,7 @@ import pytest
 
 import fairness_shap_ext as fse
 from fairness_shap_ext.shapley import runtime
+from tests import oracle
 from tests.shapley import forms
 
 
@@ -22,6 +23,8 @@ def skewed(n_rows, n_columns, n_groups, seed=0):
         (forms.function, "probability", 2, 2e-3),
         (forms.trees, "decision", 2, 2e-3),
         (forms.trees, "probability", 3, 1e-3),
+        (forms.linear, "probability", 3, 5e-4),
+        (forms.deep_trees, "margin", 2, 1e-2),
     ],
 )
 def test_error_bars_cover_the_truth_without_padding(make, output, n_groups, tolerance):
@@ -77,6 +80,35 @@ def test_a_gap_that_one_row_carries_goes_to_the_feature_that_carries_it():
     X[0, 3] = 2
     e = fse.explain(lambda rows: 1.0 * (rows[:, 3] > 1), X, sensitive_features=groups)
     np.testing.assert_allclose(e.values[0], 1e-4 * (np.arange(20) == 3), atol=1e-12)
+
+
+def test_a_rare_effect_is_not_missed_once_the_common_ones_are_known_exactly():
+    rng = np.random.default_rng(0)
+    X, groups = rng.integers(2, size=(40_000, 20)) / 40, np.arange(40_000) % 2
+    X[:, 3] = 0
+    X[:4:2, 3] = 0.5
+    options = {"sensitive_features": groups, "tolerance": 1e-5}
+    expected = X[::2].mean(axis=0) - X[1::2].mean(axis=0)
+    for seed in range(3):
+        e = fse.explain(lambda rows: rows.sum(axis=1), X, random_state=seed, **options)
+        np.testing.assert_allclose(e.values[0], expected, atol=3e-5)
+
+
+@pytest.mark.parametrize("n_groups", [2, 4])
+def test_the_sampler_needs_under_a_fifth_of_the_evaluations_of_independent_draws(n_groups):
+    rng, X, groups = skewed(3_000, 12, n_groups)
+    probability = forms.linear(rng, list(range(12)), 12).model.probability
+    e = fse.explain(probability, X, sensitive_features=groups, reference=0, tolerance=1e-3)
+    variances = np.array(
+        [
+            oracle.marginal_draws(lambda r: probability(r)[:, 1], X[groups == g], X, 2_000, g).var(
+                0
+            )
+            for g in range(n_groups)
+        ]
+    )
+    draws = (variances[0] + variances[1:]).max() / e.std_error.max() ** 2
+    assert e.n_evals < draws * n_groups * 11 / 5
 
 
 def test_a_single_player_takes_the_whole_gap():

@@ -87,7 +87,7 @@ class _Search:
         if self._gains is not None:
             return list(_SOFTNESS)
         steepness = self._training.steepness
-        return np.geomspace(1, steepness, 1 + round(abs(np.log2(steepness)))).tolist()[:-1]
+        return list(np.geomspace(1, steepness, 1 + round(abs(np.log2(steepness))))[:-1])
 
     def _softness(self, attempt: int) -> float:
         if self._gains is None:

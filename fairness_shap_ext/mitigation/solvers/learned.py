@@ -75,7 +75,7 @@ class Learned(msgspec.Struct, frozen=True, tag=True):
         except ValueError as error:
             raise ValueError(
                 f"The perturbation is not the one that this repair trained. {error} "
-                f"Pass a {self.kind} of the same architecture."
+                "Pass one of the same architecture."
             ) from error
         return learners
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairness_shap_ext.mitigation.bounds import Goal
-from fairness_shap_ext.mitigation.rule import pinned, probabilities
+from fairness_shap_ext.mitigation.rule import probabilities
 from fairness_shap_ext.mitigation.training import Candidate, Training, closest
 from fairness_shap_ext.shapley.problem import Floats
 
@@ -59,11 +59,11 @@ def _restoring_offset(training: Training, goal: Goal, shift: Floats) -> Floats:
             offsets += np.log(wanted / rates)
             if np.abs(wanted - rates).max() < 1e-5:
                 break
-        return pinned(offsets[None])[0]
+        return offsets[1:] - float(offsets[0])
     scores = np.pad(logits - rule.cut, [(0, 0), (1, 0)])
     for k in [1] if len(wanted) == 2 else [*range(len(wanted))] * 8:
         lead = scores[:, k] - np.delete(scores + offsets, k, axis=1).max(axis=1)
         last_out = np.quantile(lead, 1 - wanted[k], method="inverted_cdf", weights=weights)
         first_in = lead[lead > last_out].min(initial=last_out + 1)
         offsets[k] = -(last_out + first_in) / 2
-    return pinned(offsets[None])[0]
+    return offsets[1:] - float(offsets[0])

@@ -20,7 +20,8 @@ _MAX_ROWS = 2**16  # beyond this, large cells are thinned; the hard check sees e
 class Point:
     weights: Floats  # (columns, free classes)
     softness: float
-    soft: Singles  # (free classes, rows)
+    shifts: Singles  # (free classes, rows), as is `soft`
+    soft: Singles
     loss: float
     means: Floats  # (cells * free classes,)
 
@@ -28,8 +29,8 @@ class Point:
 class Smoothed:
     """``s = softmax((logits + weights.T @ columns) / softness)``, with the first logit at 0.
 
-    For decisions the loss is ``-mean(gains * s)``. For probabilities it is the divergence of s
-    from what it is at weights of 0.
+    For decisions the loss is ``-mean(gains * s)``. For probabilities it is ``KL(s || s0)``, where
+    s0 is s at weights of 0.
     """
 
     def __init__(self, training: Training, columns: Floats, gains: Floats | None) -> None:
@@ -48,26 +49,23 @@ class Smoothed:
             self._slope = training.rule.threshold * (1 - training.rule.threshold)
 
     def at(self, weights: Floats, softness: float) -> Point:
-        logits = np.dot(weights.T.astype(np.float32), self._columns)
-        logits += self._logits
-        logits *= np.float32(1 / softness)
+        shifts = np.dot(weights.T.astype(np.float32), self._columns)
+        logits = (self._logits + shifts) * np.float32(1 / softness)
         soft = _softmax(logits)
-        if self._gains is None:
-            spent = np.logaddexp.reduce(logits, axis=0, initial=0)
-            spent -= (self._original(softness) * logits).sum(axis=0)
-            loss = softness * float((spent * self._in_all).sum(dtype=np.float64))
+        if self._gains is None:  # less a term that the weights do not move
+            spent = (soft * shifts).sum(axis=0, dtype=np.float64)
+            spent -= softness * np.logaddexp.reduce(logits, axis=0, initial=0, dtype=np.float64)
+            loss = float(spent @ self._in_all)
         else:
             loss = -float(np.vdot(self._gains, soft))
         means = np.concatenate([soft[:, s] @ self._in_cell[s] for s in self._spans], dtype=float)
-        return Point(weights, softness, soft, loss + _RIDGE * float((weights**2).sum()), means)
+        return Point(weights, softness, shifts, soft, loss + _RIDGE * float((weights**2).sum()), means)
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats, Floats]:
         """The loss's gradient, the Jacobian of the means, and the curvature near an optimum."""
         soft, size = point.soft, point.weights.size
-        if self._gains is None:
-            by_logit = (soft - self._original(point.softness)) * self._in_all
-        else:
-            by_logit = soft * ((self._gains * soft).sum(axis=0) - self._gains) / point.softness
+        gains = -point.shifts * self._in_all if self._gains is None else self._gains
+        by_logit = soft * ((gains * soft).sum(axis=0) - gains) / point.softness
         gradient = (self._columns @ by_logit.T + 2 * _RIDGE * point.weights).ravel()
 
         jacobian = np.empty((len(self._spans), len(soft), *point.weights.shape))
@@ -86,9 +84,6 @@ class Smoothed:
             jacobian.reshape(-1, size) / point.softness,
             hessian + 2 * _RIDGE * np.eye(size),
         )
-
-    def _original(self, softness: float) -> Singles:
-        return _softmax(self._logits * np.float32(1 / softness))
 
 
 def _softmax(logits: Singles) -> Singles:

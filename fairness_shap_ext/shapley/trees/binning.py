@@ -92,8 +92,9 @@ def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
     category_left = [np.zeros(0, bool)]
     filled = 0
     for position, codes in categories.items():
-        goes_left = np.ones(highest_code[column[position]] + 3, bool)
+        goes_left = np.ones(highest_code[column[position]] + 4, bool)
         goes_left[codes + 1] = False  # bin 0 holds negative codes
+        goes_left[-1] = ensemble.missing_left[order[position]]
         category_start[position] = filled
         category_left.append(goes_left)
         filled += len(goes_left)

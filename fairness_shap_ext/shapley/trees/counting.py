@@ -16,7 +16,7 @@ from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, shapley_weights
 from fairness_shap_ext.shapley.runtime import Progress, in_order, kernel
 from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
-from fairness_shap_ext.shapley.trees.bits import popcount
+from fairness_shap_ext.shapley.trees.bits import masked_sum, popcount
 
 _MAX_WIDTH = 14  # players on one path
 _MAX_COUNTS = 2**23  # held at once, over all cells
@@ -28,7 +28,7 @@ def estimated_seconds(problem: Problem, trees: BinnedTrees) -> float:
     if trees.nodes.width.max() > _MAX_WIDTH:
         return np.inf
     sets = _row_sets(problem)
-    words = sum(len(rows) / 64 * (1 if _uniform(weights) else 40) + 200 for rows, weights in sets)
+    words = sum(len(rows) / 64 * (1 if _uniform(weights) else 16) + 200 for rows, weights in sets)
     return float(_counts_by_node(trees.nodes).sum() * words * 1.5e-10)
 
 
@@ -138,13 +138,15 @@ def _count(
     first_set = np.ones(n_levels + 1, np.intp)  # each level's room in `sets`
     for level in range(n_levels):
         first_set[level + 1] = first_set[level] + (1 << min(level, widest)) // 2
-    capacity = min(_BLOCK_WORDS, (len(rows) + 63) // 64)
+    # A block's weights are read for every count, and so must fit in the nearest cache.
+    capacity = min(_BLOCK_WORDS // 2 if len(weights) else _BLOCK_WORDS, (len(rows) + 63) // 64)
     up_to = np.empty((first_bin[-1], capacity), np.uint64)  # the rows in a bin or a lower one
     sets = np.empty((first_set[-1], capacity), np.uint64)
     left = np.empty((n_levels, capacity), np.uint64)  # the rows that go left, along the path
     set_of = np.zeros((n_levels, 1 << widest), np.intp)  # by level and subset of players
     path = np.empty(n_levels, np.intp)
-    padded = np.zeros(64 * capacity)
+    spare = np.zeros(64 * capacity + 8)
+    padded = spare[-np.intp(spare.ctypes.data) % 64 // 8 :]  # starts a cache line
 
     for first in range(0, len(rows), 64 * capacity):
         n_rows = min(64 * capacity, len(rows) - first)
@@ -197,9 +199,7 @@ def _count(
                     weight = 0.0
                     for word in range(n_words):
                         met = sets[source, word] & left[level, word]
-                        for row in range(64):
-                            is_set = met >> np.uint64(row) & np.uint64(1)
-                            weight += padded[64 * word + row] if is_set else 0.0
+                        weight += masked_sum(met, padded, 64 * word)
                     counts[position] += weight
                 else:
                     total = np.uint64(0)

@@ -14,7 +14,7 @@ from fairness_shap_ext.inputs.players import Players
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.runtime import kernel
-from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
+from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins
 from fairness_shap_ext.shapley.walks import Walks
 
 _BLOCK = 128  # rows or walks that advance together
@@ -23,34 +23,35 @@ _COLUMN, _CUT, _MISSING_LEFT, _RIGHT = range(4)
 
 class Branches(NamedTuple):
     splits: NDArray[np.int32]  # (nodes, 4): what one step reads, side by side in memory
+    category_left: NDArray[np.bool_]  # a negative cut reads it at ``bin - cut``; others, at 0
+    value: Floats
     roots: Indices
-    nodes: Nodes
-    of_column: Indices
+    first_scores: Indices  # (trees,)
     intercept: Floats
+    bins: Bins  # of the pool
+    of_column: Indices
 
 
-def branches(trees: BinnedTrees, players: Players) -> Branches:
-    nodes = trees.nodes
+def branches(trees: BinnedTrees, bins: Bins, players: Players) -> Branches:
+    nodes, padding = trees.nodes, len(trees.upper)
+    cut = np.where(nodes.cut < 0, nodes.first_bin - nodes.category_start - padding, nodes.cut)
     missing_left = np.where(nodes.missing_left, nodes.missing_bin, -1)
     splits = np.empty((len(missing_left), 4), np.int32)
-    for field, values in enumerate([nodes.column, nodes.cut, missing_left, nodes.right]):
+    for field, values in enumerate([nodes.column, cut, missing_left, nodes.right]):
         splits[:, field] = values
     roots = np.flatnonzero(nodes.depth == 0)
-    return Branches(splits, roots, nodes, players.of_column, trees.intercept)
+    category_left = np.append(np.zeros(padding, bool), nodes.category_left)
+    scores = nodes.score[roots]
+    return Branches(
+        splits, category_left, nodes.value, roots, scores, trees.intercept, bins, players.of_column
+    )
 
 
 @kernel
-def _category_goes_left(nodes: Nodes, node: int, found: int) -> bool:
-    if found == nodes.missing_bin[node]:
-        return bool(nodes.missing_left[node])
-    return bool(nodes.category_left[nodes.category_start[node] + found - nodes.first_bin[node]])
-
-
-@kernel
-def score_hybrids(trees: Branches, bins: Bins, by_player: Indices) -> Floats:
+def score_hybrids(trees: Branches, by_player: Indices) -> Floats:
     """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
-    splits, roots, nodes, of_column, intercept = trees
-    n_rows, value = by_player.shape[1], nodes.value
+    splits, category_left, value, roots, first_scores, intercept, bins, of_column = trees
+    n_rows = by_player.shape[1]
     mixed = np.empty((n_rows, bins.shape[1]), np.int32)
     scores = np.empty((n_rows, len(intercept)))
     for row in range(n_rows):
@@ -60,14 +61,14 @@ def score_hybrids(trees: Branches, bins: Bins, by_player: Indices) -> Floats:
         for score in range(len(intercept)):
             scores[row, score] = intercept[score]
     active = np.empty((_BLOCK, 2), np.uint32)  # row, node
-    for root in roots:
-        first_score = nodes.score[root]
+    for tree in range(len(roots)):
+        root, first_score = roots[tree], first_scores[tree]
         for first in range(0, n_rows, _BLOCK):
             count = min(_BLOCK, n_rows - first)
             for item in range(count):
                 active[item, 0], active[item, 1] = first + item, root
             while count:
-                kept = 0
+                kept = np.uint64(0)
                 for item in range(count):
                     row, node = active[item, 0], active[item, 1]
                     column, cut = splits[node, _COLUMN], splits[node, _CUT]
@@ -77,21 +78,20 @@ def score_hybrids(trees: Branches, bins: Bins, by_player: Indices) -> Floats:
                         continue
                     found = mixed[row, np.uint32(column)]
                     left = (found <= cut) | (found == splits[node, _MISSING_LEFT])
-                    if cut < 0:
-                        left = _category_goes_left(nodes, node, found)
+                    left |= category_left[np.uint32((found - cut) & (cut >> 31))]
                     right = splits[node, _RIGHT]
                     active[kept, 0], active[kept, 1] = row, right + left * (node + 1 - right)
-                    kept += 1
-                count = kept
+                    kept += np.uint64(1)
+                count = int(kept)
     return scores
 
 
 @kernel
-def score_walks(trees: Branches, bins: Bins, walks: Walks) -> Floats:
+def score_walks(trees: Branches, walks: Walks) -> Floats:
     """The scores of every hybrid along the walks."""
-    splits, roots, nodes, of_column, intercept = trees
+    splits, category_left, value, roots, first_scores, intercept, bins, of_column = trees
     rows, backgrounds, steps, lengths, offsets = walks
-    n_walks, n_players, value = len(rows), steps.shape[1], nodes.value
+    n_walks, n_players = len(rows), steps.shape[1]
     # For each direction and column: the bin before its step, after it, and the hybrid it makes.
     legs = np.empty((2 * n_walks, bins.shape[1], 3), np.int32)
     position = np.empty(n_players, np.intp)
@@ -108,8 +108,8 @@ def score_walks(trees: Branches, bins: Bins, walks: Walks) -> Floats:
 
     changes = np.zeros((offsets[-1] + 1, len(intercept)))  # from each hybrid to the next
     active = np.empty((2, _BLOCK * n_players + 1, 4), np.uint32)  # leg, node, hybrids from, to
-    for root in roots:
-        first_score = nodes.score[root]
+    for tree in range(len(roots)):
+        root, first_score = roots[tree], first_scores[tree]
         for first in range(0, 2 * n_walks, _BLOCK):
             count, side = 0, 0
             for leg in range(first, min(first + _BLOCK, 2 * n_walks)):
@@ -133,9 +133,8 @@ def score_walks(trees: Branches, bins: Bins, walks: Walks) -> Floats:
                     before, after = legs[leg, at, 0], legs[leg, at, 1]
                     left_before = (before <= cut) | (before == missing)
                     left_after = (after <= cut) | (after == missing)
-                    if cut < 0:
-                        left_before = _category_goes_left(nodes, node, before)
-                        left_after = _category_goes_left(nodes, node, after)
+                    left_before |= category_left[np.uint32((before - cut) & (cut >> 31))]
+                    left_after |= category_left[np.uint32((after - cut) & (cut >> 31))]
                     turn = min(max(np.uint32(legs[leg, at, 2]), low), high)
                     turn += (left_before == left_after) * (high - turn)
                     right = splits[node, _RIGHT]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,11 +15,10 @@ from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution
 from fairness_shap_ext.shapley.runtime import in_order, kernel
 from fairness_shap_ext.shapley.standin import StandIn
 from fairness_shap_ext.shapley.trees import counting, descent, masks
-from fairness_shap_ext.shapley.trees.binning import Bins, bin_trees
+from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, bin_trees
 from fairness_shap_ext.shapley.walks import Walks
 
 _MAX_MASK_WORDS = 2**24  # 128 MB
-_DESCENT_COST = 8  # of one tree, in words of a mask
 _BATCH_ROWS = 2**16
 
 
@@ -45,13 +43,20 @@ class FusedTrees(StandIn):
 
         list(in_order(fill, batches(self.n_rows, model.batch_rows // 4 + 1), n_threads))
 
-        words = masks.count_words(trees.nodes)
-        self._descends = (
-            words.mean() > _DESCENT_COST or words.sum() * len(trees.upper) > _MAX_MASK_WORDS
-        )
-        cost = _DESCENT_COST * len(words) if self._descends else int(words.sum())
+        n_words = int(masks.count_words(trees.nodes).sum())
+        cost, descent_cost = _nanoseconds(trees, n_words, len(self.players))
+        self._engine: Any
+        if cost > descent_cost or n_words * len(trees.upper) > _MAX_MASK_WORDS:
+            cost, self._engine = descent_cost, descent
+            self._layout: Any = descent.branches(trees, self._bins, self.players)
+            self._columns = trees.used_columns
+            self._owners = self.players.of_column[self._columns]
+        else:
+            self._engine, self._layout = masks, masks.leaf_masks(trees, self._bins, self.players)
+            self._columns = self._layout.columns
+            self._owners = np.arange(len(self.players)).repeat(np.diff(self._layout.first_column))
         self.seconds_per_eval = 3e-8 + 1e-9 * cost
-        self.batch_rows = min(_BATCH_ROWS, 2**26 // max(cost, self.pool.n_columns))
+        self.batch_rows = min(_BATCH_ROWS, int(2**28 / max(cost, 32 * self.pool.n_columns)) + 1)
 
     def exact_seconds(self, problem: Problem) -> float:
         return counting.estimated_seconds(problem, self._trees)
@@ -61,27 +66,21 @@ class FusedTrees(StandIn):
         return replace(solution, method=solution.method + self.note)
 
     def column_keys(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        for column in self._trees.used_columns:
-            yield self.players.of_column[column], self._bins[:, column]
+        for player, column in zip(self._owners, self._columns, strict=True):
+            yield player, self._layout.bins[:, column]
 
     def differs(self, rows: Indices, others: Indices) -> NDArray[np.bool_]:
+        unequal = self._layout.bins.take(rows, axis=0) != self._layout.bins.take(others, axis=0)
         result = np.zeros((len(self.players), len(rows)), bool)
-        _mark_differences(
-            self._bins, self._trees.used_columns, self.players.of_column, rows, others, result
-        )
+        for player, column in zip(self._owners, self._columns, strict=True):
+            result[player] |= unequal[:, column]
         return result
 
-    @cached_property
-    def _layout(self) -> Any:
-        return (descent.branches if self._descends else masks.leaf_masks)(self._trees, self.players)
-
     def hybrid_sums(self, by_player: Indices) -> Floats:
-        score = descent.score_hybrids if self._descends else masks.score_hybrids
-        return score(self._layout, self._bins, np.ascontiguousarray(by_player))
+        return np.asarray(self._engine.score_hybrids(self._layout, np.ascontiguousarray(by_player)))
 
     def walk_sums(self, walks: Walks) -> Floats:
-        score = descent.score_walks if self._descends else masks.score_walks
-        return score(self._layout, self._bins, walks)
+        return np.asarray(self._engine.score_walks(self._layout, walks))
 
     def _telling_rows(self) -> list[Indices]:
         example = np.full(len(self._trees.upper), -1)
@@ -90,25 +89,20 @@ class FusedTrees(StandIn):
         return [rows[rows >= 0] for rows in by_column]
 
 
+def _nanoseconds(trees: BinnedTrees, n_words: int, n_players: int) -> tuple[float, float]:
+    """What a hybrid costs by masks and by descent, as measured on forests of many sizes.
+
+    Masks slow down as they outgrow the cache. A descent is shared among the hybrids of a walk,
+    which are the more numerous the more players there are.
+    """
+    depth = trees.nodes.depth
+    steps = np.count_nonzero(depth == 0) * depth[trees.nodes.column < 0].mean()
+    return n_words * (1 + len(trees.upper) / 10_000), steps * np.clip(32 / n_players, 0.25, 2.5)
+
+
 @kernel
 def _note_examples(bins: Bins, example: Indices) -> None:
     """Record a row for each bin that has one."""
     for row in range(bins.shape[0]):
         for column in range(bins.shape[1]):
             example[np.uint32(bins[row, column])] = row
-
-
-@kernel
-def _mark_differences(
-    bins: Bins,
-    columns: Indices,
-    of_column: Indices,
-    rows: Indices,
-    others: Indices,
-    result: NDArray[np.bool_],
-) -> None:
-    for pair in range(len(rows)):
-        for column in columns:
-            result[of_column[column], pair] |= (
-                bins[rows[pair], column] != bins[others[pair], column]
-            )

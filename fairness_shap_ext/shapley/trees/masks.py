@@ -5,9 +5,11 @@ prefix AND over one row and a suffix AND over the other. A tree of over 64 leave
 words, of which all but one come out empty.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fairness_shap_ext.inputs.players import Players
@@ -28,7 +30,8 @@ class LeafMasks(NamedTuple):
     values: Floats  # 65 for each word and each score that it adds to
     spans: Words  # (scores, 3): its first word, the word after its last, and where its values start
     intercept: Floats  # (scores,)
-    columns: Indices  # those that the trees read, sorted by player
+    bins: Bins  # of the pool
+    columns: Indices  # of `bins`: those that the trees read, sorted by player
     first_column: Indices  # (players + 1,)
 
 
@@ -39,7 +42,7 @@ def count_words(nodes: Nodes) -> Indices:
     return words
 
 
-def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
+def leaf_masks(trees: BinnedTrees, bins: Bins, players: Players) -> LeafMasks:
     nodes = trees.nodes
     is_leaf, roots = nodes.column < 0, np.flatnonzero(nodes.depth == 0)
     tree = np.cumsum(nodes.depth == 0) - 1
@@ -56,15 +59,48 @@ def leaf_masks(trees: BinnedTrees, players: Players) -> LeafMasks:
     _rule_out(nodes, first_bit, reachable)
 
     used = trees.used_columns
-    columns = used[np.argsort(players.of_column[used], kind="stable")]
+    blocks = [used[players.of_column[used] == player] for player in range(len(players))]
+    table, bins, blocks = _merged(np.ascontiguousarray(reachable.T), bins, blocks, trees.first_bin)
     return LeafMasks(
-        np.ascontiguousarray(reachable.T),
+        table,
         values.ravel(),
         np.array([*words, member * values.shape[1]], np.uint64).T.copy(),
         trees.intercept,
-        columns,
-        np.searchsorted(players.of_column[columns], np.arange(len(players) + 1)),
+        bins,
+        np.concatenate(blocks),
+        np.cumsum([0, *map(len, blocks)]),
     )
+
+
+def _merged(
+    reachable: Words, bins: Bins, blocks: list[Indices], first_bin: Indices
+) -> tuple[Words, Bins, list[Indices]]:
+    """Give a player one column where its columns come in few combinations, as one-hot ones do."""
+    tables, columns, merged = [reachable], [], []
+    for block in blocks:
+        own = [bins[:, column] for column in block]
+        if len(block) > 1 and (kinds := _kinds(own, block, first_bin)) is not None:
+            examples = np.empty(kinds.max() + 1, np.intp)
+            examples[kinds] = np.arange(len(kinds))
+            own = [(kinds + sum(map(len, tables))).astype(np.int32)]
+            tables.append(reduce(np.bitwise_and, (reachable[bins[examples, c]] for c in block)))
+        merged.append(np.arange(len(columns), len(columns) + len(own)))
+        columns += own
+    if len(tables) == 1:
+        return reachable, bins, blocks
+    return np.vstack(tables), np.column_stack(columns), merged
+
+
+def _kinds(columns: list[Bins], block: Indices, first_bin: Indices) -> Indices | None:
+    """Number the combinations of bins, unless they outnumber the bins themselves."""
+    sizes = np.diff(first_bin)[block].tolist()
+    kinds, bound = np.zeros(len(columns[0]), np.intp), 1
+    for column, size in zip(columns, sizes, strict=True):
+        if bound * size > 2**61:
+            kinds, bound = pd.factorize(kinds)[0], len(kinds)
+        kinds, bound = kinds * size + column, bound * size
+    kinds, distinct = pd.factorize(kinds)
+    return kinds if len(distinct) <= sum(sizes) else None
 
 
 @kernel
@@ -98,9 +134,9 @@ def _rule_out(nodes: Nodes, first_bit: Indices, reachable: Words) -> None:
 
 
 @kernel
-def score_hybrids(masks: LeafMasks, bins: Bins, by_player: Indices) -> Floats:
+def score_hybrids(masks: LeafMasks, by_player: Indices) -> Floats:
     """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
-    reachable, values, spans, intercept, columns, first_column = masks
+    reachable, values, spans, intercept, bins, columns, first_column = masks
     scores = np.empty((by_player.shape[1], len(intercept)))
     state = np.empty(reachable.shape[1], np.uint64)
     for hybrid in range(len(scores)):
@@ -121,9 +157,9 @@ def score_hybrids(masks: LeafMasks, bins: Bins, by_player: Indices) -> Floats:
 
 
 @kernel
-def score_walks(masks: LeafMasks, bins: Bins, walks: Walks) -> Floats:
+def score_walks(masks: LeafMasks, walks: Walks) -> Floats:
     """The scores of every hybrid along the walks."""
-    reachable, values, spans, intercept, columns, first_column = masks
+    reachable, values, spans, intercept, bins, columns, first_column = masks
     rows, backgrounds, steps, lengths, offsets = walks
     n_players, n_words = steps.shape[1], reachable.shape[1]
     scores = np.empty((offsets[-1], len(intercept)))
