@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 
 def reduction(model, train, game, bound):
-    """It bounds each group against the overall rate, which for two is the larger's share of the gap."""
+    """Its bound is against the overall rate: for two groups, the larger one's share of the gap."""
     shares = np.bincount(train.groups) / len(train.groups)
     slack = bound * (shares.max() if len(shares) == 2 else 0.5)
     moment = DemographicParity if game == "demographic_parity" else EqualizedOdds

@@ -14,7 +14,7 @@ from fairness_shap_ext.models import Blueprint, hookimpl, is_instance
 
 
 @hookimpl
-def export_repair(blueprint: Blueprint) -> object | None:
+def export_repair(blueprint: Blueprint) -> Any:
     # The adapter's predictor still knows its model after adapt(model, returns=...).
     raw = blueprint.model.raw
     if not isinstance(raw, partial) or raw.func is not _raw:

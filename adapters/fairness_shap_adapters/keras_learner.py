@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fairness_shap_adapters.network_learners import (
     LEARNING_RATE,
+    MOMENTUM,
     NetworkLearner,
     not_one_tensor,
     nothing_to_train,
@@ -63,7 +64,7 @@ class KerasLearner(NetworkLearner):
 
         given = [tf.constant(g) for g in (task_gradient, adversary_gradient) if g is not None]
         if self._optimizer is None:
-            self._optimizer = keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8)
+            self._optimizer = keras.optimizers.Adam(LEARNING_RATE, MOMENTUM, epsilon=1e-8)
             self._optimizer.build(self.model.trainable_weights)
         if len(given) not in self._steps:
             specs = [tf.TensorSpec((None, task_gradient.shape[1]), tf.float64)] * len(given)

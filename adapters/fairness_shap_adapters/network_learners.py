@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEARNING_RATE = 1e-3
+MOMENTUM = 0.5  # more makes a network and its adversary circle each other
 
 
 class NetworkLearner:

@@ -17,7 +17,7 @@ from fairness_shap_ext.models import Blueprint, hookimpl
 
 
 @hookimpl
-def export_repair(blueprint: Blueprint) -> object | None:
+def export_repair(blueprint: Blueprint) -> Any:
     model = blueprint.model
     # The adapter's predictor still knows its module after adapt(module, returns=...).
     network = getattr(model.raw, "__self__", None)

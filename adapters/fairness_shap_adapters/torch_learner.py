@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fairness_shap_adapters.network_learners import (
     LEARNING_RATE,
+    MOMENTUM,
     NetworkLearner,
     not_one_tensor,
     nothing_to_train,
@@ -115,7 +116,7 @@ class TorchLearner(NetworkLearner):
 
         flat = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         flat = flat.to(torch.promote_types(flat.dtype, torch.float32))
-        return flat, torch.optim.Adam([flat], LEARNING_RATE)
+        return flat, torch.optim.Adam([flat], LEARNING_RATE, (MOMENTUM, 0.999))
 
     def _tensors(self) -> list[Any]:
         from torch.nn.parameter import is_lazy

@@ -15,8 +15,6 @@ from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.models import adapt
 from fairness_shap_ext.models.scoring import Output, Scorer, choose_scorer
 
-_ORIENTING_ROWS = 1_000
-
 
 @dataclass(frozen=True)
 class Reader:
@@ -100,16 +98,5 @@ def _groups_of_pool(people: People, features: Features, named: Any, background: 
 
 def _require_right_way_round(reader: Reader, classes: Classes) -> None:
     """A function that scores "approved" would be read as scoring "denied", which sorts last."""
-    labels, guessed = classes.of_row, reader.scorer.model.classes is None
-    if labels is None or not guessed or [*map(type, classes.values)] != [str, str]:
-        return
-    rows = np.linspace(0, len(labels) - 1, min(len(labels), _ORIENTING_ROWS)).astype(np.intp)
-    scores, second = reader.scorer.scores(reader.pool.take(rows))[:, 0], labels[rows]
-    covariance = np.mean((scores - scores.mean()) * (second - second.mean()))
-    if covariance * np.sqrt(len(rows)) < -3 * scores.std() * second.std():
-        first, last = classes.values
-        raise ValueError(
-            f"The model's score is read as that of {last!r}, which sorts last, but it is higher "
-            f"for rows labelled {first!r}. Name the classes, with the one that it scores last: "
-            f"adapt(model, classes=[{last!r}, {first!r}])."
-        )
+    if reader.scorer.model.classes is None and all(isinstance(c, str) for c in classes.values):
+        classes.require_scored_last(lambda rows: reader.scorer.scores(reader.pool.take(rows))[:, 0])

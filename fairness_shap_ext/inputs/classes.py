@@ -1,6 +1,6 @@
 """Name a model's classes, and match the labels to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.inputs.people import Levels, find
 from fairness_shap_ext.inputs.table import Indices
+
+_ORIENTING_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,21 @@ class Classes:
                 f"{listing(self.values)}. Name it with positive_label."
             )
         return self.positive
+
+    def require_scored_last(self, score_of: Callable[[Indices], Any]) -> None:
+        """Refuse a model without classes of its own whose one score is plainly the first's."""
+        if self.of_row is None or len(self.values) > 2:
+            return
+        rows = np.arange(0, len(self.of_row), len(self.of_row) // _ORIENTING_ROWS + 1)
+        score, second = score_of(rows), self.of_row[rows]
+        covariance = np.mean((score - score.mean()) * (second - second.mean()))
+        if covariance * np.sqrt(len(rows)) < -3 * score.std() * second.std():
+            first, last = self.values
+            raise ValueError(
+                f"The model's score is read as that of {last!r}, which sorts last, but it is "
+                f"higher for rows labelled {first!r}. Name the classes, with the one that it "
+                f"scores last: adapt(model, classes=[{last!r}, {first!r}])."
+            )
 
 
 def read_classes(

@@ -15,7 +15,6 @@ from sklearn.model_selection import FixedThresholdClassifier, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from fairness_shap_ext.inputs.classes import Classes
 from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Indices, Table
 from fairness_shap_ext.mitigation.rule import pinned, probabilities, to_logits
@@ -129,21 +128,6 @@ def runs_without(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
         return np.allclose(scorer.scores(pool.select(kept).take(rows)), whole, rtol=0, atol=1e-6)
     except Exception:  # a model may miss a column in any way
         return False
-
-
-def require_right_way_round(scores: Scores, classes: Classes) -> None:
-    """A model without classes of its own is read as scoring the label that sorts last."""
-    assert classes.of_row is not None
-    rows = _spread(len(scores))
-    score, second = scores[rows, 0], classes.of_row[rows]
-    covariance = np.mean((score - score.mean()) * (second - second.mean()))
-    if scores.shape[1] == 1 and covariance * np.sqrt(len(rows)) < -3 * score.std() * second.std():
-        first, last = classes.values
-        raise ValueError(
-            f"The estimator's score is read as that of {last!r}, which sorts last, but it is "
-            f"higher for rows labelled {first!r}. Name the classes, with the one that it scores "
-            f"last: adapt(model, classes=[{last!r}, {first!r}])."
-        )
 
 
 def is_unfitted(estimator: Any) -> bool:

@@ -139,7 +139,7 @@ class Goal:
 
     @cached_property
     def on_free_classes(self) -> tuple[Floats, Floats]:
-        """The matrix and limits for means that leave out the first class, which is 1 less the rest."""
+        """The matrix and limits for means without the first class, which is 1 less the rest."""
         by_class = self.matrix.toarray().reshape(len(self.limits), -1, len(self.overall))
         matrix = (by_class[..., 1:] - by_class[..., :1]).reshape(len(by_class), -1)
         return matrix, self.limits - by_class[..., 0].sum(axis=1)

@@ -20,7 +20,6 @@ from fairness_shap_ext.mitigation.base import (
     every_class,
     fitted_copy,
     is_unfitted,
-    require_right_way_round,
     runs_without,
     score_rows,
 )
@@ -143,7 +142,7 @@ def prepare(
         first = np.arange(min(pool.n_rows, _WITNESSES))
         witnesses = as_table(pool.take(first)), scores[first]
         if model.classes is None:
-            require_right_way_round(scores, classes)
+            classes.require_scored_last(lambda rows: scores[rows, 0])
         if not options.allow_memorized:
             safety.require_honest_scores(
                 base.probabilities(scores), classes.of_row, pool, options.seed

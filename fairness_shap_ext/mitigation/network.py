@@ -11,20 +11,31 @@ from fairness_shap_ext.shapley.problem import Floats
 
 
 class Network:
-    """One hidden ReLU layer, trained by Adam. It starts as the function 0."""
+    """One hidden ReLU layer, trained by Adam. It starts as the function 0.
+
+    Two networks that play against each other circle their equilibrium. To damp that, momentum is
+    low, and either the rate falls to 0 or, given a `leak`, the last layer forgets at that rate.
+    """
 
     n_steps = 2_000
     batch_size: int | None = 512
     scales_inputs = True
 
     def __init__(
-        self, n_inputs: int, n_outputs: int, seed: int, *, n_hidden: int = 50, rate: float = 1e-3
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        seed: int,
+        *,
+        n_hidden: int = 50,
+        rate: float = 1e-3,
+        leak: float = 0.0,
     ) -> None:
         self._shapes = [(n_inputs, n_hidden), (n_hidden,), (n_hidden, n_outputs), (n_outputs,)]
         self._flat = np.zeros(sum(np.prod(shape) for shape in self._shapes))
         first = self._layers(self._flat)[0]
         first[:] = np.random.default_rng(seed).normal(0, np.sqrt(2 / n_inputs), first.shape)
-        self._rate = rate
+        self._rate, self._leak = rate, leak
         self._momentum, self._energy = np.zeros((2, len(self._flat)))
         self._n_taken = 0
 
@@ -38,9 +49,13 @@ class Network:
         adversary = None if adversary_gradient is None else self._backward(adversary_gradient)
         direction = projected(self._backward(task_gradient), adversary)
         self._n_taken += 1
-        self._momentum += 0.1 * (direction - self._momentum)
+        self._momentum += 0.5 * (direction - self._momentum)
         self._energy += 0.001 * (direction**2 - self._energy)
-        size = self._rate * np.sqrt(1 - 0.999**self._n_taken) / (1 - 0.9**self._n_taken)
+        size = self._rate * np.sqrt(1 - 0.999**self._n_taken) / (1 - 0.5**self._n_taken)
+        if self._leak:
+            self._layers(self._flat)[2] *= 1 - self._leak
+        else:
+            size *= min(2 * (1 - self._n_taken / self.n_steps), 1)
         self._flat -= size * self._momentum / (np.sqrt(self._energy) + 1e-8)
 
     def input_gradient(self, output_gradient: Floats) -> Floats:

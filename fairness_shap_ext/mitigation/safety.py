@@ -32,8 +32,8 @@ def require_honest_scores(scores: Floats, labels: Indices, pool: Table, seed: in
             if error < honest / 3:
                 warn(
                     f"The fitted estimator gets {1 - error:.1%} of these rows right, where a small "
-                    f"model that has not seen them gets {1 - honest:.1%}. If it was fitted on them, "
-                    "the gap on new rows may exceed the bound: check it with frontier."
+                    f"model that has not seen them gets {1 - honest:.1%}. If it was fitted on "
+                    "them, the gap on new rows may exceed the bound: check it with frontier."
                 )
             return
     raise ValueError(

@@ -32,13 +32,18 @@ def fastest_form(model: BlackBox, n_threads: int) -> BlackBox:
     if model.scorer.source == "decision" or not (described.trees or described.linear):
         return model
     stand_in: StandIn | None = None
-    if described.trees and (ensemble := described.trees()):
-        stand_in = FusedTrees(model, ensemble, n_threads)
-    elif described.linear and (linear := described.linear()):
-        stand_in = Linear(model, linear)
-    if stand_in is not None and stand_in.reproduces_model():
-        return stand_in
-    reason = "could not be read" if stand_in is None else "as read did not reproduce its answers"
+    reason = "could not be read"
+    try:
+        if described.trees and (ensemble := described.trees()):
+            stand_in = FusedTrees(model, ensemble, n_threads)
+        elif described.linear and (linear := described.linear()):
+            stand_in = Linear(model, linear)
+    except Exception as error:  # a framework's next release may change what its parser reads
+        reason += f", with a {type(error).__name__}"
+    if stand_in is not None:
+        if stand_in.reproduces_model():
+            return stand_in
+        reason = "as read did not reproduce its answers"
     model.note += f" (black box: the model {reason})"
     return model
 

@@ -66,4 +66,4 @@ class _Remainder:
         return self._rest(self._model.walk_sums(walks))
 
     def _rest(self, sums: Floats) -> Floats:
-        return self._model.linked(sums) - np.dot(sums, self.slopes)
+        return np.asarray(self._model.linked(sums) - np.dot(sums, self.slopes))

@@ -169,8 +169,8 @@ def test_unbuilt_networks_start_from_the_seed_and_leave_global_generators_alone(
         return (
             random.getstate(),
             torch.get_rng_state().tolist(),
-            pickle.dumps(np.random.get_state()),
-        )  # noqa: NPY002
+            pickle.dumps(np.random.get_state()),  # noqa: NPY002
+        )
 
     before = states()
     np.testing.assert_array_equal(trained(first).predict(ROWS), trained(second).predict(ROWS))

@@ -14,13 +14,14 @@ RNG = np.random.default_rng(0)
 X, GROUPS = forms.random_rows(RNG, 40, 3), np.arange(40) % 2
 
 
-@pytest.mark.parametrize("fault", ["threshold", "unreadable", "linear"])
+@pytest.mark.parametrize("fault", ["threshold", "unreadable", "failing", "linear"])
 def test_a_misread_model_runs_as_a_black_box_and_says_so(fault):
     form = forms.trees(np.random.default_rng(0), [0, 1, 2], 3)
     parsed = form.model.trees()
     changes = {
         "threshold": {"trees": lambda: replace(parsed, threshold=parsed.threshold - 1e-6)},
         "unreadable": {"trees": lambda: None},
+        "failing": {"trees": lambda: {}["a renamed field"]},
         "linear": {"trees": None, "linear": forms.linear(RNG, [0, 1], 3).model.linear},
     }
     model = replace(form.model, **changes[fault])

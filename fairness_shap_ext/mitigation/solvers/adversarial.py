@@ -24,7 +24,7 @@ _ADVERSARY_STEPS = 2_000  # at least; a booster takes few steps, so its adversar
 class AdversarialSolver(KnobSolver):
     """The strength is the weight of the adversary's loss."""
 
-    strengths = (4.0, 16.0, 32.0, 48.0, 96.0)
+    strengths = (2.0, 8.0, 16.0, 32.0, 64.0)
     refinements = 2
 
     def __init__(self, training: Training, perturbation: Any) -> None:
@@ -100,7 +100,9 @@ class _Adversary:
         self._groups, self._n_steps = training.groups, max(n_steps, 1)
         self._random = np.random.default_rng(training.seed)
         width = 2 * training.n_logits + len(game.strata)
-        self._network = Network(width, n_groups, training.seed + 1, n_hidden=32, rate=0.01)
+        self._network = Network(
+            width, n_groups, training.seed + 1, n_hidden=32, rate=0.01, leak=0.01
+        )
 
     def learn(self, rows: Indices, centred: Floats, shares: Floats) -> Floats:
         """Take a step, and return the gradient of its loss with respect to the logits."""

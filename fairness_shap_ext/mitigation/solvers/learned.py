@@ -103,7 +103,7 @@ class Workshop:
         self.design = Design(training.reads_score, counts, width)
         if self._checked_learner().scales_inputs:
             raw = np.ma.masked_invalid(self.design.matrix(inputs))
-            centre, spread = (f(raw, axis=0, dtype=np.float64).filled(0) for f in (np.mean, np.std))
+            centre, spread = (np.ma.filled(f(0, np.float64), 0) for f in (raw.mean, raw.std))
             # A rare category stays near 1, where standardising would make it an outlier.
             is_flag = ((raw == 0) | (raw == 1)).all(axis=0).filled(True)
             self.design = replace(
@@ -166,7 +166,7 @@ class Workshop:
 
 def _probe(width: int) -> NDArray[np.float32]:
     """Rows that belong to nobody, on the scale of standardised inputs."""
-    return np.sin(np.arange(_PROBES * width) ** 2.0).reshape(_PROBES, width).astype(np.float32)
+    return np.asarray(np.sin(np.arange(_PROBES * width) ** 2.0).reshape(_PROBES, -1), np.float32)
 
 
 def _agree(found: NDArray[Any], expected: NDArray[Any], tolerance: float = _ROUNDING) -> bool:

@@ -19,7 +19,7 @@ _TOLERANCE = 1e-5  # in the loss
 def minimise(
     problem: Smoothed, matrix: Floats, limits: Floats, point: Point, slack: Floats
 ) -> Point:
-    """Descend from `point` until ``matrix @ means <= limits + slack`` and little is left to gain."""
+    """Descend from `point` until ``matrix @ means <= limits + slack`` and the gains are small."""
     shift = np.zeros(len(limits))  # the multipliers, over the penalty
     damping = 1e-3
 
@@ -42,11 +42,10 @@ def minimise(
         else:
             break
         point, damping = moved, max(damping / 4, 1e-4)
-        if step @ hessian @ step < 4 * _TOLERANCE or gain < _TOLERANCE:
-            if (
-                matrix @ point.means <= limits + slack
-            ).all() or shift.max() >= _MAX_MULTIPLIER / _PENALTY:
-                break
+        has_settled = step @ hessian @ step < 4 * _TOLERANCE or gain < _TOLERANCE
+        is_within = (matrix @ point.means <= limits + slack).all()
+        if has_settled and (is_within or shift.max() >= _MAX_MULTIPLIER / _PENALTY):
+            break
         shift = np.zeros(len(limits))
         shift[nearest] = np.minimum(multipliers, _MAX_MULTIPLIER) / _PENALTY
     return point

@@ -59,7 +59,9 @@ class Smoothed:
         else:
             loss = -float(np.vdot(self._gains, soft))
         means = np.concatenate([soft[:, s] @ self._in_cell[s] for s in self._spans], dtype=float)
-        return Point(weights, softness, shifts, soft, loss + _RIDGE * float((weights**2).sum()), means)
+        return Point(
+            weights, softness, shifts, soft, loss + _RIDGE * float((weights**2).sum()), means
+        )
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats, Floats]:
         """The loss's gradient, the Jacobian of the means, and the curvature near an optimum."""

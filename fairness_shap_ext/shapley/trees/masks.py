@@ -76,7 +76,8 @@ def _merged(
     reachable: Words, bins: Bins, blocks: list[Indices], first_bin: Indices
 ) -> tuple[Words, Bins, list[Indices]]:
     """Give a player one column where its columns come in few combinations, as one-hot ones do."""
-    tables, columns, merged = [reachable], [], []
+    tables, merged = [reachable], []
+    columns: list[Bins] = []
     for block in blocks:
         own = [bins[:, column] for column in block]
         if len(block) > 1 and (kinds := _kinds(own, block, first_bin)) is not None:
