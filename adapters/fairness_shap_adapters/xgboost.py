@@ -53,16 +53,17 @@ def _adapt(booster: Any, classifier: Any) -> Model:
 
     def predict(rows: Any, margin: bool) -> Any:
         rows = columns.prepare(rows)
-        if classifier is not None:
-            return (
-                classifier.predict(rows, output_margin=True)
-                if margin
-                else classifier.predict_proba(rows)
-            )
+        if classifier is not None:  # the columns were matched by name, and may have lost them
+            if margin:
+                return classifier.predict(rows, output_margin=True, validate_features=False)
+            return classifier.predict_proba(rows, validate_features=False)
         if is_linear:
             matrix = xgboost.DMatrix(rows, feature_names=booster.feature_names)
             return booster.predict(matrix, output_margin=margin)
         return booster.inplace_predict(rows, predict_type="margin" if margin else "value")
+
+    def decide(rows: Any) -> Any:
+        return classifier.predict(columns.prepare(rows), validate_features=False)
 
     margin = partial(predict, margin=True)
     probability: Callable[[Any], Any] | None = None
@@ -78,7 +79,7 @@ def _adapt(booster: Any, classifier: Any) -> Model:
     return Model(
         probability=probability,
         margin=margin,
-        decision=(lambda rows: classifier.predict(columns.prepare(rows))) if decides else None,
+        decision=decide if decides else None,
         classes=None if classifier is None else classifier.classes_.tolist(),
         feature_names=booster.feature_names,
         n_features=booster.num_features(),

@@ -37,6 +37,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The estimator itself reads")
 @pytest.fixture(autouse=True)
 def _short_trainings(monkeypatch):
     monkeypatch.setattr(NetworkLearner, "n_steps", 40)
+    for name in ("torch", "keras"):  # large enough for the reduction's members to differ
+        monkeypatch.setattr(f"fairness_shap_adapters.{name}_learner.LEARNING_RATE", 0.1)
 
 
 @pytest.fixture
@@ -265,7 +267,7 @@ def test_mixed_frameworks_are_refused(torch, xgboost):
 )
 def test_what_one_booster_cannot_hold_is_refused(xgboost, base, options, message):
     model = xgboost.XGBClassifier(n_estimators=5, **base)
-    model.fit(X.to_numpy(), Y[options.get("n_classes", 2)])
+    model.fit(X, Y[options.get("n_classes", 2)])
     mitigator = boosted(model, **options)
     with pytest.raises(ValueError, match=message):
         mitigator.to_native()
