@@ -21,7 +21,7 @@ class Comparison:
     ----------
     original, perturbation, corrected : FairnessExplanation
         The first model, the second less the first, and the second. The perturbation's errors
-        come from paired replicates, so they are usually smaller than the other two imply.
+        come from paired replicates, so they are small where the models are alike.
     accuracy : Comparison or None
         The same three for the accuracy game; None without labels.
 

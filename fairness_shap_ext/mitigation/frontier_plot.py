@@ -47,5 +47,6 @@ def plot_frontier(frontier: Frontier, measure: str | None, ax: Axes | None) -> A
     ax.set_ylabel("Accuracy" if measure == "accuracy" else cost)
     ax.set_xlim(left=0)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize="small")
+    empty_corner = "lower right" if measure == "accuracy" else "upper right"
+    ax.legend(frameon=False, fontsize="small", loc=empty_corner)
     return ax
