@@ -1,6 +1,6 @@
 """Turn rows, in whatever type the user holds them, into what a framework reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -40,6 +40,18 @@ def as_floats(
         if isinstance(held, pd.CategoricalDtype):  # pandas cannot put NaN among integer categories
             rows.isetitem(position, np.asarray(rows.iloc[:, position]))
     return np.asarray(rows.to_numpy(dtype, na_value=np.nan))
+
+
+def restore_numbers(frame: Any, positions: Iterable[int]) -> None:
+    """Turn these categorical columns into their values, where a booster would read their codes."""
+    for position in positions:
+        column = frame.iloc[:, position]
+        if not pd.api.types.is_numeric_dtype(column.cat.categories):
+            raise TypeError(
+                f"Column {column.name!r} holds text or other categories, but the model was fitted "
+                "on numbers there. Encode it as it was in fitting."
+            )
+        frame.isetitem(position, np.asarray(column, np.float64))
 
 
 def categorical_positions(frame: Any) -> list[int]:

@@ -9,7 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairness_shap_adapters.errors import not_a_classifier, not_fitted
-from fairness_shap_adapters.frames import as_floats, as_pandas, categorical_positions
+from fairness_shap_adapters.frames import (
+    as_floats,
+    as_pandas,
+    categorical_positions,
+    restore_numbers,
+)
 from fairness_shap_adapters.lightgbm_trees import read_trees
 from fairness_shap_ext.models import Model, hookimpl, is_instance
 
@@ -37,13 +42,15 @@ def _adapt(booster: Any, predict: Any, classes: list[Any] | None) -> Model:
     if objective not in (*_LOGISTIC, "multiclassova", "custom"):
         raise not_a_classifier("LightGBM", objective)
 
+    trained = booster.pandas_categorical or []
+
     def probability(rows: Any) -> Any:
-        rows = _prepare(rows)
+        rows = _prepare(trained, rows)
         # The classifier would warn that an array has no names.
         return (predict if isinstance(rows, pd.DataFrame) else booster.predict)(rows)
 
     def margin(rows: Any) -> Any:
-        return booster.predict(_prepare(rows), raw_score=True)
+        return booster.predict(_prepare(trained, rows), raw_score=True)
 
     names = booster.feature_name()
     return Model(
@@ -53,22 +60,31 @@ def _adapt(booster: Any, predict: Any, classes: list[Any] | None) -> Model:
         classes=classes,
         feature_names=None if names == [f"Column_{i}" for i in range(len(names))] else names,
         n_features=len(names),
-        trees=partial(read_trees, text, partial(_encode, booster.pandas_categorical or [])),
+        trees=partial(read_trees, text, partial(_encode, trained)),
     )
 
 
-def _prepare(rows: Any) -> Any:
+def _prepare(trained: list[list[Any]], rows: Any) -> Any:
     """Text stands for its category."""
     rows = as_pandas(rows)
     if isinstance(rows, pd.DataFrame):
         for position, dtype in enumerate(rows.dtypes):
             if pd.api.types.is_string_dtype(dtype):
                 rows.isetitem(position, rows.iloc[:, position].astype("category"))
+        found = categorical_positions(rows)
+        if not trained:
+            restore_numbers(rows, found)
+        elif len(found) != len(trained):
+            raise ValueError(
+                f"X has the categorical or text columns {list(rows.columns[found])}, but LightGBM "
+                f"was fitted on {len(trained)} and did not keep their names. Give the dtype "
+                "'category' to the same columns as in fitting."
+            )
     return rows
 
 
 def _encode(trained: list[list[Any]], rows: Any) -> NDArray[np.floating]:
-    rows = _prepare(rows)
+    rows = _prepare(trained, rows)
     if isinstance(rows, pd.DataFrame):
         # LightGBM keeps the lists of categories in order, but not the columns that they belong to.
         categories = dict(zip(categorical_positions(rows), trained, strict=True))

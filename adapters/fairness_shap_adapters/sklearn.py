@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fairness_shap_adapters.frames import as_floats
 from fairness_shap_adapters.sklearn_calls import predictor
-from fairness_shap_adapters.sklearn_pipeline import with_stages
+from fairness_shap_adapters.sklearn_pipeline import first_step, with_stages
 from fairness_shap_adapters.sklearn_thresholds import with_threshold
 from fairness_shap_adapters.sklearn_trees import tree_parser
 from fairness_shap_ext.models import LinearScores, Model, adapt, hookimpl, is_instance
@@ -85,14 +85,15 @@ def describe(model: Any) -> Model:
     # These decide by their margins, which may disagree with their probabilities.
     decides = any(is_instance(inner[-1], "sklearn", n) for n in ("BaseSVC", "OneVsRestClassifier"))
     is_linear = is_instance(model, "sklearn", "LinearClassifierMixin")
-    names = getattr(model, "feature_names_in_", None)
+    entry = first_step(model)
+    names = getattr(entry, "feature_names_in_", None)
     described = Model(
         probability=predictor(model, "predict_proba") if has_probability else None,
         margin=predictor(model, "decision_function") if has_margin else None,
         decision=predictor(model, "predict") if decides or not has_probability else None,
         classes=None if classes is None else np.asarray(classes).tolist(),
         feature_names=None if names is None else list(names),
-        n_features=getattr(model, "n_features_in_", None),
+        n_features=getattr(entry, "n_features_in_", None),
         trees=tree_parser(model),
         linear=partial(_read_weights, model) if is_linear else None,
     )

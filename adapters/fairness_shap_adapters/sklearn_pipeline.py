@@ -19,6 +19,17 @@ _COLUMNWISE = {
 }
 
 
+def first_step(model: Any) -> Any:
+    """The step that knows the columns; a Pipeline asks its first, even if that is "passthrough"."""
+    if not is_instance(model, "sklearn", "Pipeline"):
+        return model
+    return next(filter(_is_real, (first_step(step) for _, step in model.steps)), None)
+
+
+def _is_real(step: Any) -> bool:
+    return step is not None and not isinstance(step, str)  # "passthrough" or "drop"
+
+
 def with_stages(whole: Model, pipeline: Any) -> Model:
     """Add the stages to the description of the whole, and take the final model's cut-off."""
     try:
@@ -31,7 +42,7 @@ def with_stages(whole: Model, pipeline: Any) -> Model:
     answers = all(getattr(final, output) for output in outputs if getattr(whole, output))
     if not answers or final.reads_group:
         return whole
-    if len(pipeline.steps) == 1:
+    if not any(_is_real(step) for _, step in pipeline.steps[:-1]):
         return final
     transform = predictor(pipeline[:-1], "transform")
     if final.margin and not whole.margin:  # a booster has no decision_function to pass on
@@ -46,7 +57,7 @@ def _after(transform: Callable[[Any], Any], predict: Callable[[Any], Any], rows:
 
 
 def _columnwise(step: Any) -> bool:
-    if step is None or isinstance(step, str):  # "passthrough" or "drop"
+    if not _is_real(step):
         return True
     if not type(step).__module__.startswith("sklearn."):
         return False

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fairness_shap_adapters.errors import not_a_classifier, not_fitted
-from fairness_shap_adapters.frames import as_floats, as_pandas, categorical_positions
+from fairness_shap_adapters.frames import (
+    as_floats,
+    as_pandas,
+    categorical_positions,
+    restore_numbers,
+)
 from fairness_shap_adapters.xgboost_trees import read_categories, read_trees, read_weights
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
@@ -48,7 +53,8 @@ def _adapt(booster: Any, classifier: Any) -> Model:
             "Pass a function that returns the probabilities of one target."
         )
     missing = np.nan if classifier is None or classifier.missing is None else classifier.missing
-    columns = _Columns(booster.feature_names, read_categories(booster), missing)
+    coded = {position for position, kind in enumerate(booster.feature_types or ()) if kind == "c"}
+    columns = _Columns(booster.feature_names, coded, read_categories(booster), missing)
     is_linear = learner["gradient_booster"]["name"] == "gblinear"
 
     def predict(rows: Any, margin: bool) -> Any:
@@ -93,7 +99,8 @@ class _Columns:
     """How the booster reads its input."""
 
     names: Sequence[str] | None
-    categories: dict[int, list[Any]]  # as they were in training, by column
+    coded: set[int]  # the categorical columns
+    categories: dict[int, list[Any]]  # as they were in training, where the booster kept them
     missing: float
 
     def prepare(self, rows: Any) -> Any:
@@ -101,6 +108,7 @@ class _Columns:
         rows = as_pandas(rows)
         if not isinstance(rows, pd.DataFrame):
             return rows
+        restore_numbers(rows, set(categorical_positions(rows)) - self.coded)
         if not self.categories and all(
             isinstance(t, np.dtype) and t.kind in "biuf" for t in rows.dtypes
         ):
@@ -125,7 +133,7 @@ class _Columns:
 
 def _relisted(column: Any, trained: list[Any]) -> Any:
     listed = list(column.cat.categories)
-    if trained in (listed, _cut_short(listed)):
+    if trained in (listed, _cut_short(listed)) and column.cat.categories.dtype.kind != "f":
         return column
     # XGBoost 3.2 would read an unseen name as its neighbour in the alphabet.
     unseen = column[column.notna() & ~column.isin(trained)]

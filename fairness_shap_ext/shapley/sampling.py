@@ -23,8 +23,9 @@ from fairness_shap_ext.shapley.walks import credit, plan
 Walked = tuple[Indices, Indices, Indices, Indices, Floats]  # what `Tally.add` takes
 
 REPLICATES = 32
-_FIRST_DRAWS = 64  # for each replicate; fewer could miss a rare effect as large as the tolerance
+_FIRST_DRAWS = 64  # for each replicate
 FEWEST_WALKS = REPLICATES * _FIRST_DRAWS
+_SIGHTINGS = 4  # expected, of the rarest jump in the output that is worth the tolerance
 _ROUNDING = 1e-12
 
 
@@ -45,7 +46,10 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
     walker = _Walker.start(problem, model, key, ends, budget.random_state)
 
     tally = Tally(problem, model, key, REPLICATES)
-    drawn, wanted, excess = 0, _FIRST_DRAWS, np.inf
+    # An effect that no walk has met leaves no trace in the standard errors.
+    jump = min(np.ptp(ends, axis=0).max(), 1)
+    fewest = max(ceil(_SIGHTINGS * jump / budget.tolerance / REPLICATES), _FIRST_DRAWS)
+    drawn, wanted, excess = 0, fewest, np.inf
     with Progress(budget.progress, wanted) as progress:
         while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
             n_evals += walker.add_draws(drawn, more, tally, progress)
@@ -53,15 +57,15 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
             estimates = tally.means(drawn)
             replicates = _meet_totals(estimates, totals)
             excess = standard_error(problem.combine(replicates)).max() / budget.tolerance
-            if excess <= 1 and drawn >= _FIRST_DRAWS:
+            if excess <= 1 and drawn >= fewest:
                 missed = _misses_totals(problem, estimates, totals, budget.tolerance)
                 if not missed and not _unexplained(tally.sums, totals).any():
                     break
                 excess = 2.0
             # Errors fall a little faster than 1 / sqrt(draws), so approach the estimate in steps.
-            wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 4)), _FIRST_DRAWS)
+            wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 4)), fewest)
             progress.total = min(drawn * excess**2, drawn * budget.max_evals / n_evals)
-    converged = bool(excess <= 1 and drawn >= _FIRST_DRAWS)
+    converged = bool(excess <= 1 and drawn >= fewest)
     method = model.sampler + model.note
     return Solution(replicates, cell_means, background_mean, method, n_evals, converged)
 

@@ -123,3 +123,22 @@ def test_slow_work_shows_a_bar_unless_told_not_to(progress, monkeypatch, capsys)
     _, X, groups = skewed(50, 3, 2)
     fse.explain(lambda rows: rows[:, 0] / 4, X, sensitive_features=groups, progress=progress)
     assert ("Explaining" in capsys.readouterr().err) == progress
+
+
+def test_a_knock_out_rule_for_one_in_a_thousand_is_seen_and_covered():
+    X, groups = np.random.default_rng(0).normal(size=(40_000, 4)), np.arange(40_000) % 2
+    X[:, 0] += groups / 2
+    X[:, 3] = np.arange(40_000) % 2_000 == 1
+
+    def terms(rows):
+        return np.tanh(rows) * [0.05, 0.04, 0, -1]
+
+    truth = terms(X[::2]).mean(axis=0) - terms(X[1::2]).mean(axis=0)
+    runs = [
+        fse.explain(
+            lambda r: 0.9 + terms(r).sum(1), X, sensitive_features=groups, random_state=seed
+        )
+        for seed in range(40)
+    ]
+    assert all(e.values[0, 3] > 0 for e in runs)
+    assert np.mean([abs(e.values - truth) <= 1.96 * e.std_error for e in runs]) >= 0.9
