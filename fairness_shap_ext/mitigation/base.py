@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fairness_shap_ext.inputs.people import Levels
-from fairness_shap_ext.inputs.table import Indices, Table
+from fairness_shap_ext.inputs.table import Indices, Table, as_table
 from fairness_shap_ext.mitigation.rule import pinned, probabilities, to_logits
 from fairness_shap_ext.models import Model, adapt
 from fairness_shap_ext.models.scoring import Output, Scorer, choose_scorer
@@ -123,11 +123,20 @@ def score_rows(scorer: Scorer, pool: Table) -> Scores:
 def runs_without(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
     """Whether the model gives the same scores when these columns are not there at all."""
     rows, kept = _spread(pool.n_rows), [c for c in range(pool.n_columns) if c not in columns]
-    whole = scorer.scores(pool.take(rows))
     try:
-        return np.allclose(scorer.scores(pool.select(kept).take(rows)), whole, rtol=0, atol=1e-6)
+        scores = scorer.scores(pool.select(kept).take(rows))
     except Exception:  # a model may miss a column in any way
         return False
+    return np.allclose(scores, scorer.scores(pool.take(rows)), rtol=0, atol=1e-6)
+
+
+def dropped_columns(scorer: Scorer, pool: Table) -> list[int]:
+    """Those that the model was fitted on and yet discards, as a ColumnTransformer may."""
+    model = scorer.model
+    if model.trees or model.linear or not (model.feature_names and pool.names):
+        return []
+    few = as_table(pool.take(_spread(pool.n_rows)[:64]))
+    return [column for column in range(pool.n_columns) if runs_without(scorer, few, [column])]
 
 
 def is_unfitted(estimator: Any) -> bool:

@@ -147,10 +147,16 @@ class Goal:
     def excess(self, outputs: Floats) -> Floats:
         """By how much each inequality is missed; at most 0 where it is met."""
         excess: Floats = self.matrix @ self.rates.means(outputs) - self.limits
-        if self.confidence is not None:
-            errors = np.sqrt(self._over_rates.power(2) @ self.rates.variances(outputs))
-            excess[: len(errors)] += ndtri(self.confidence) * errors
+        margins = self.margins(outputs)
+        excess[: len(margins)] += margins
         return excess
+
+    def margins(self, outputs: Floats) -> Floats:
+        """What `confidence` holds back from each of the bound's inequalities."""
+        if self.confidence is None:
+            return np.zeros(0)
+        errors = np.sqrt(self._over_rates.power(2) @ self.rates.variances(outputs))
+        return np.asarray(ndtri(self.confidence) * errors)
 
     def small_groups(self) -> list[str]:
         """Those where one person, or half the sampling error, outweighs the bound."""

@@ -16,7 +16,8 @@ from fairness_shap_ext.models.scoring import Scorer
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.standin import agree
 
-_ROWS = 256
+_ROWS = 512
+_RARE_CODES = 200  # rows
 _SAMPLE = 5_000
 # What JSON lacks is stored as [kind, text, ...].
 _KINDS: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -90,17 +91,25 @@ def take_fingerprint(scorer: Scorer, pool: Table) -> Fingerprint:
 
 
 def _typical(series: Any, random: np.random.Generator) -> list[Any]:
-    """Values that several rows share, or else the means of several neighbouring ones."""
+    """Values that several rows share, means of several neighbouring ones, and missing ones."""
     known = series[series.notna() & ~series.isin([np.inf, -np.inf])]
     if known.empty or not pd.api.types.is_hashable(known.iloc[0]):
         return [None] * _ROWS
     codes = pd.factorize(known)[0]
-    common = known[np.bincount(codes)[codes] >= FEWEST_ROWS]
-    if 2 * len(common) < len(known) and (averaged := _averaged(known, random)):
-        return averaged
-    if common.empty:  # names or identifiers
+    is_common = np.bincount(codes)[codes] >= FEWEST_ROWS
+    common, n_rare = known[is_common], np.count_nonzero(~is_common)
+    # A few rare values may be codes, whose means would be no codes at all.
+    values = (n_rare > min(len(common), _RARE_CODES) and _averaged(known, random)) or []
+    if not common.empty:
+        share = len(common) / len(known) / 2 if values else 1
+        count = int(share * _ROWS)
+        values[:count] = common.iloc[random.integers(len(common), size=count)]
+    if not values:  # names or identifiers
         return ["" if isinstance(known.iloc[0], str) else None] * _ROWS
-    return list(common.iloc[random.integers(len(common), size=_ROWS)])
+    # Among objects, an encoder tells None from NaN, and the file does not.
+    if series.isna().sum() >= FEWEST_ROWS and series.dtype != object:
+        values[::8] = [None] * len(values[::8])
+    return [values[row] for row in random.permutation(_ROWS)]
 
 
 def _averaged(known: Any, random: np.random.Generator) -> list[Any] | None:

@@ -17,6 +17,7 @@ from fairness_shap_ext.mitigation.base import (
     Base,
     choose_base,
     cross_fitted_scores,
+    dropped_columns,
     every_class,
     fitted_copy,
     is_unfitted,
@@ -165,6 +166,8 @@ def prepare(
             "is blind to the group, fit the estimator without it."
         )
     # A function does not list its columns, and a Pipeline lists those that it drops.
+    dropped = {base_columns[position] for position in dropped_columns(scorer, pool)}
+    not_features |= dropped - set(readable[len(base_columns) :])  # a named control stays
     unwanted = not_features if is_read else not_features | sensitive
     spare = [position for position, column in enumerate(base_columns) if column in unwanted]
     unread = spare if spare and table.names and runs_without(scorer, pool, spare) else []

@@ -17,6 +17,7 @@ from fairness_shap_ext.shapley.problem import Floats
 _NEAR_PERFECT = 0.02
 _SUSPECT = 0.25
 _PROBES = 256
+_LITTLE_KEPT = 1 / 3
 
 
 def require_honest_scores(scores: Floats, labels: Indices, pool: Table, seed: int) -> None:
@@ -75,6 +76,11 @@ def reads_columns(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
 def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> None:
     promised = options.strength is None
     if not candidate.collapsed and (candidate.miss <= 0 or not promised):
+        if promised and candidate.kept < _LITTLE_KEPT:
+            warn(
+                f"To meet {goal.bound}, the repair kept only {candidate.kept:.0%} of the model's "
+                "advantage over giving everyone the same decision. See looser bounds with frontier."
+            )
         return
     rates = goal.rates
     reached = f"a gap of {rates.gap(candidate.outputs):.4f}"
@@ -82,9 +88,17 @@ def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> No
         reached += f" and a ratio of {rates.ratio(candidate.outputs):.3f}"
     asked = str(goal.bound) if promised else f"strength={options.strength:g}"
     if candidate.collapsed:
-        outcome = f"For {asked}, the repair gave nearly everyone the same decision, with {reached}."
+        fault = "gave" if candidate.kept >= 0 else "did worse than giving"
+        outcome = (
+            f"For {asked}, the repair {fault} nearly everyone the same decision, with {reached}."
+        )
     else:
         outcome = f"No repair met {asked}: the closest had {reached}."
+    if options.confidence is not None:
+        outcome += (
+            f" confidence={options.confidence:g} adds up to "
+            f"{goal.margins(candidate.outputs).max():.4f} for sampling error."
+        )
     changes = ["a looser bound" if promised else "a lower strength"]
     changes += [
         f"adding {name!r} to inputs"

@@ -13,7 +13,7 @@ from fairness_shap_ext.mitigation.encoding import Feature, Inputs
 from fairness_shap_ext.mitigation.rule import Rule, probabilities
 from fairness_shap_ext.shapley.problem import Floats
 
-_COLLAPSE = 0.05  # of the rows that the original model kept out of its commonest decision
+_COLLAPSE = 0.2  # of the original model's chance that two people get different decisions
 _ROUNDING = 1e-12
 
 
@@ -28,7 +28,8 @@ class Candidate:
     outputs: Floats  # (rows, classes)
     excess: Floats  # of each inequality
     miss: float  # the largest excess, in units of its room; at most 0 where the goal is met
-    collapsed: bool  # nearly everyone gets the same decision
+    collapsed: bool  # nearly everyone gets the same decision, or that would be cheaper
+    kept: float  # of what the original model saves over the cheapest decision for everyone
 
     @property
     def is_acceptable(self) -> bool:
@@ -85,11 +86,14 @@ class Training:
         """Logits on the solvers' scale, less their centre."""
         return self.steepness * (self.inputs.logits - self.centre)
 
-    def judge(self, goal: Goal, outputs: Floats) -> tuple[Floats, float, bool]:
-        """The `excess`, `miss` and `collapsed` of a candidate with these outputs."""
+    def judge(self, goal: Goal, outputs: Floats) -> tuple[Floats, float, bool, float]:
+        """The `excess`, `miss`, `collapsed` and `kept` of a candidate with these outputs."""
         excess = goal.excess(outputs)
         miss = float(((excess - _ROUNDING) / goal.room).max())
-        return excess, miss, self._variety(outputs) < _COLLAPSE * self._original_variety
+        (variety, saving), (had_variety, had_saving) = self._worth(outputs), self._original_worth
+        # A saving within its sampling error is nothing to measure against.
+        kept = saving / had_saving if had_saving > 0.5 / np.sqrt(len(outputs)) else 1.0
+        return excess, miss, variety < _COLLAPSE * had_variety or kept < 0, kept
 
     def candidate(
         self,
@@ -105,11 +109,21 @@ class Training:
         return Candidate(correction, scale, offset, strength, outputs, *self.judge(goal, outputs))
 
     @cached_property
-    def _original_variety(self) -> float:
-        return self._variety(self.original)
+    def _original_worth(self) -> tuple[float, float]:
+        return self._worth(self.original)
 
-    def _variety(self, outputs: Floats) -> float:
-        """The chance that two people get different decisions."""
+    @cached_property
+    def costs(self) -> Floats:
+        """What each decision for each row adds to the mean cost: (rows, classes)."""
+        each = self.rule.costs(np.arange(self.n_logits + 1), self.labels[:, None])
+        return each * self.weights[:, None] / len(each)
+
+    @cached_property
+    def _constant_cost(self) -> float:
+        return float((np.ones(len(self.costs)) @ self.costs).min())
+
+    def _worth(self, outputs: Floats) -> tuple[float, float]:
+        """The chance that two people get different decisions, and the cost saved by that."""
         if self.rule.output == "probability":
             if self.n_logits == 1:
                 decided = (outputs[:, 1] > self.rule.threshold).astype(np.intp)
@@ -117,9 +131,10 @@ class Training:
                 decided = outputs.argmax(axis=1)
             outputs = np.eye(outputs.shape[1]).take(decided, axis=0)
         shares = self.weights @ outputs / len(outputs)
-        return max(float(1 - shares @ shares) - _ROUNDING, 0.0)
+        saving = self._constant_cost - float(np.vdot(self.costs, outputs))
+        return max(float(1 - shares @ shares) - _ROUNDING, 0.0), saving
 
 
 def closest(candidates: list[Candidate]) -> Candidate:
-    """Of candidates that all fail, the one to report."""
+    """An acceptable candidate, or else the one to report."""
     return min(candidates, key=lambda candidate: (candidate.collapsed, candidate.miss))

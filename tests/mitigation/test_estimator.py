@@ -23,6 +23,7 @@ from fairness_shap_ext import PerturbationMitigator
 from tests.mitigation.loans import MODEL, X_OLD, Y_OLD, X, chance, gap, loans, repair, sex, y
 
 WEIGHTS = np.where((sex == "Male") & (y == 1), 3.0, 1.0)
+costly = pytest.mark.filterwarnings("ignore:.*kept only")  # as parity is, under these weights
 
 
 class WithGroups(PerturbationMitigator):
@@ -121,6 +122,7 @@ def test_a_pipeline_without_routing_takes_prefixed_groups():
     assert gap(pipeline.predict(X)) <= 0.02
 
 
+@costly
 @pytest.mark.usefixtures("routing")
 @pytest.mark.parametrize("base", [MODEL, FrozenEstimator(MODEL), chance], ids=type)
 def test_cross_validation_routes_and_keeps_the_base_frozen(base):
@@ -186,6 +188,7 @@ def test_explaining_a_wrapper_uses_the_mitigators_threshold(routing, wrap, bound
     assert abs(e.total[0]) != pytest.approx(gap(whole.predict_proba(rows)[:, 1] > 0.5, groups))
 
 
+@costly
 @pytest.mark.parametrize(
     "base",
     [DecisionTreeClassifier(min_samples_leaf=8, random_state=0), scaled(LogisticRegression())],

@@ -4,7 +4,7 @@ Under linear constraints on cell means, the best classifier shifts its score by 
 ``P(cell | x)``. Here that is ``P(y | x) P(control | x) P(group | x, y)``.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from fairness_shap_ext.mitigation.training import Training
 from fairness_shap_ext.shapley.problem import Floats
 
 MAX_PARAMETERS = 1_000
+_MAX_STEPS = 16
 _MAX_LABELS = 63  # a label is given to the group model as a bin
 
 
@@ -35,6 +36,7 @@ class Basis:
     group: Boosted | None  # None where the group is read
     control: Boosted | None
     label: Boosted | None  # stands in for the score, or orders the rows that it ties
+    steps: list[tuple[int, int]] = field(default_factory=list)  # a row of bins, and a cut in it
 
     def columns(self, inputs: Inputs, bins: Bins | None = None) -> Floats:
         """(columns, rows). Any that come from `label` alone are last."""
@@ -59,6 +61,8 @@ class Basis:
         columns = np.vstack(parts)
         if self.control is not None:
             columns = (self.control.probabilities(bins)[:, None] * columns).reshape(-1, n_rows)
+        if self.steps:
+            columns = np.vstack([columns, *(bins[row] <= cut for row, cut in self.steps)])
         return columns if labels is None else np.vstack([columns, to_logits(_scores(labels)).T])
 
     def bins(self, inputs: Inputs) -> Bins:
@@ -102,6 +106,13 @@ def fit_basis(training: Training, *, orders_ties: bool) -> tuple[Basis, Floats, 
         part = replace(inputs, features=inputs.features[:0]).of(rows)  # the bins stand for them
         unseen[:, rows] = blind.columns(part, bins.take(rows, axis=1))
     return whole, seen, unseen
+
+
+def with_steps(basis: Basis, inputs: Inputs) -> Basis:
+    """Add a step at the median of each of the first features; more would overfit the bound."""
+    bins = basis.bins(inputs)
+    rows = range(len(bins) - len(inputs.features), len(bins))[:_MAX_STEPS]
+    return replace(basis, steps=[(row, int(np.median(bins[row]))) for row in rows])
 
 
 def _readable(inputs: Inputs, reads_score: bool) -> list[Floats]:

@@ -1,14 +1,12 @@
 """The direct solver: a weighted sum of group probabilities, fitted under the bound itself."""
 
-from functools import cached_property
-
 import msgspec
 import numpy as np
 
 from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.rule import probabilities
-from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis
+from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis, with_steps
 from fairness_shap_ext.mitigation.solvers.newton import minimise
 from fairness_shap_ext.mitigation.solvers.nudging import nudge
 from fairness_shap_ext.mitigation.solvers.smoothing import Smoothed
@@ -18,6 +16,7 @@ from fairness_shap_ext.shapley.problem import Floats
 _SOFTNESS = (0.5, 0.15)
 _ROUNDS = 7
 _FEW_SCORES = 64
+_ENOUGH_KEPT, _CLEAR_GAIN = 0.6, 0.1  # of `Candidate.kept`
 _SNUG = 0.05  # of an inequality's room; a repair that leaves less is not loosened
 
 
@@ -32,6 +31,8 @@ class Direct(msgspec.Struct, frozen=True, tag=True):
 class DirectSolver:
     def __init__(self, training: Training) -> None:
         self._training = training
+        self._bases: dict[bool, tuple[Basis, Floats, Floats]] = {}
+        self._searches: dict[tuple[bool, bool], _Search] = {}
 
     def solve(self, goal: Goal) -> Candidate:
         training = self._training
@@ -39,36 +40,53 @@ class DirectSolver:
         coarse = len(np.unique(training.inputs.logits[:2_000, 0])) <= _FEW_SCORES
         tried = []
         for orders_ties in dict.fromkeys([can_order and coarse, can_order, False]):
-            tried.append((self._ordering if orders_ties else self._plain).solve(goal))
+            tried.append(self._with_or_without_steps(goal, orders_ties))
             if tried[-1].is_acceptable:
                 return tried[-1]
         return closest(tried)
 
-    @cached_property
-    def _plain(self) -> "_Search":
-        return _Search(self._training, orders_ties=False)
+    def _with_or_without_steps(self, goal: Goal, orders_ties: bool) -> Candidate:
+        """Where cells can hardly be told apart, their probabilities make poor levers alone."""
+        training, plain = self._training, self._search(orders_ties, False).solve(goal)
+        can_widen = training.features and training.inputs.groups is None
+        if not can_widen or (plain.is_acceptable and plain.kept >= _ENOUGH_KEPT):
+            return plain
+        wide = self._search(orders_ties, True).solve(goal)
+        if plain.is_acceptable:
+            return wide if wide.is_acceptable and wide.kept > plain.kept + _CLEAR_GAIN else plain
+        return closest([plain, wide])
 
-    @cached_property
-    def _ordering(self) -> "_Search":
-        return _Search(self._training, orders_ties=True)
+    def _search(self, orders_ties: bool, has_steps: bool) -> "_Search":
+        training, key = self._training, (orders_ties, has_steps)
+        if orders_ties not in self._bases:
+            self._bases[orders_ties] = fit_basis(training, orders_ties=orders_ties)
+        if key not in self._searches:
+            basis, seen, unseen = self._bases[orders_ties]
+            labels = unseen[-training.n_logits :] if orders_ties else None
+            if has_steps:
+                basis = with_steps(basis, training.inputs)
+                seen = unseen = basis.columns(training.inputs)
+            self._searches[key] = _Search(training, basis, seen, unseen, labels)
+        return self._searches[key]
 
 
 class _Search:
     """Solves the smoothed problem, and corrects its limits by what the hard decisions show."""
 
-    def __init__(self, training: Training, *, orders_ties: bool) -> None:
-        self._training = training
-        self._basis, self._seen, self._unseen = fit_basis(training, orders_ties=orders_ties)
-        whitening = _whitening(self._unseen, training.weights)
+    def __init__(
+        self, training: Training, basis: Basis, seen: Floats, unseen: Floats, labels: Floats | None
+    ) -> None:
+        """`labels` are cross-fitted logits of the label, where they order the score's ties."""
+        self._training, self._basis, self._seen, self._unseen = training, basis, seen, unseen
+        whitening = _whitening(seen, training.weights)
         self._to_logits = whitening / training.steepness
         self._gains = None
         if training.rule.output == "decision":
             self._gains = _gains(training, training.calibrated)
-            if orders_ties:  # too little to overrule the score, but enough to order its ties
-                self._gains += (
-                    _gains(training, self._unseen[-training.n_logits :].T - training.centre) / 2
-                )
-        self._smoothed = Smoothed(training, whitening.T @ self._unseen, self._gains)
+            if labels is not None:  # too little to overrule the score, but enough to order its ties
+                self._gains += _gains(training, labels.T - training.centre) / 2
+        # Not on the cross-fitted columns: for a small group they are other functions altogether.
+        self._smoothed = Smoothed(training, whitening.T @ seen, self._gains)
         self._zero = np.zeros((whitening.shape[1], training.n_logits))
         self._warm: Floats | None = None
 

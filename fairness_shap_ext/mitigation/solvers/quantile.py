@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from scipy.special import expit
 
 from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import FEWEST_ROWS, Inputs
-from fairness_shap_ext.mitigation.rule import probabilities, to_logits
+from fairness_shap_ext.mitigation.rule import to_logits
 from fairness_shap_ext.mitigation.solvers.search import KnobSolver
 from fairness_shap_ext.shapley.problem import Floats
 
@@ -40,20 +41,26 @@ class QuantileSolver(KnobSolver):
     @cached_property
     def _full_repair(self) -> tuple[QuantileMap, Floats]:
         training = self._training
-        count = int(np.clip(len(training.groups) // FEWEST_ROWS, 2, _QUANTILES))
-        ranks = (np.arange(count) + 0.5) / count
         quantiles = []
         for group in range(training.groups.max() + 1):
-            rows = training.groups == group
+            rows = (training.groups == group) & (training.weights > 0)
+            # Each knot is a mean of several people's scores, since the knots get saved.
+            count = int(np.clip(rows.sum() // FEWEST_ROWS, 1, _QUANTILES))
             scores, weights = training.inputs.logits[rows, 0], training.weights[rows]
-            quantiles.append(np.quantile(scores, ranks, method="inverted_cdf", weights=weights))
-        chances = [probabilities(logits[:, None])[:, 1:] for logits in quantiles]
-        target = np.median(chances, axis=0)[:, 0]
+            ranks = _ranks(count * FEWEST_ROWS)
+            found = np.quantile(scores, ranks, method="inverted_cdf", weights=weights)
+            quantiles.append(found.reshape(count, -1).mean(axis=1))
         knots, shifts = [], []
         for logits in quantiles:
+            ranks = _ranks(len(logits))
+            chances = [np.interp(ranks, _ranks(len(other)), expit(other)) for other in quantiles]
             distinct, tie = np.unique(logits, return_inverse=True)
-            tied_target = np.bincount(tie, target) / np.bincount(tie)
+            tied_target = np.bincount(tie, np.median(chances, axis=0)) / np.bincount(tie)
             knots.append(distinct)
             shifts.append(to_logits(tied_target[:, None])[:, 0] - distinct)
         correction = QuantileMap(knots, shifts)
         return correction, correction.shift(training.inputs)
+
+
+def _ranks(count: int) -> Floats:
+    return (np.arange(count) + 0.5) / count

@@ -41,11 +41,9 @@ class ReductionsSolver(KnobSolver):
         training = self._training
         rows = np.arange(len(training.labels))
         # Cost and constraints are both affine in the decisions for the second class.
-        costs = [
-            training.weights * training.rule.costs(0 * rows + k, training.labels) for k in (0, 1)
-        ]
-        slopes = sparse.csr_array(2 * (costs[1] - costs[0])[None] / len(rows))
-        objective = _Affine(np.ones((1, 1)), slopes, np.array([2 * costs[0].mean()]))
+        first, second = 2 * training.costs.T
+        slopes = sparse.csr_array((second - first)[None])
+        objective = _Affine(np.ones((1, 1)), slopes, np.array([first.sum()]))
         by_cell = goal.on_free_classes[0]
         at_zero = goal.excess(training.original) - by_cell @ (
             training.rates.cells @ training.original[:, 1]
