@@ -47,6 +47,9 @@ def plot_frontier(frontier: Frontier, measure: str | None, ax: Axes | None) -> A
     ax.set_ylabel("Accuracy" if measure == "accuracy" else cost)
     ax.set_xlim(left=0)
     ax.spines[["top", "right"]].set_visible(False)
-    empty_corner = "lower right" if measure == "accuracy" else "upper right"
-    ax.legend(frameon=False, fontsize="small", loc=empty_corner)
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="lower right" if measure == "accuracy" else "upper right",
+    )
     return ax

@@ -59,7 +59,7 @@ def test_a_repair_that_keeps_little_warns_and_one_worse_than_no_model_raises():
             X, y, sensitive_features=groups
         )
     # At these prices, approving everyone is far cheaper than approving half of each group.
-    m = fse.PerturbationMitigator(model, solver="quantile", threshold=0.2, keep_rate=True)
+    m = fse.PerturbationMitigator(model, inputs=READING, threshold=0.2, keep_rate=True)
     with pytest.raises(ValueError, match="did worse than giving nearly everyone the same"):
         m.fit(X, y, sensitive_features=groups)
 
