@@ -1,6 +1,7 @@
 """Keras 3 models that map one tensor of rows to one tensor of scores."""
 
 import inspect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairness_shap_adapters.errors import not_fitted
 from fairness_shap_adapters.frames import as_floats
-from fairness_shap_adapters.networks import in_batches, not_one_output
+from fairness_shap_adapters.networks import OnDevice, in_batches, not_one_output
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
 _METHODS = ("predict", "predict_on_batch")
@@ -29,20 +30,41 @@ def adapt_model(model: Any) -> Model | None:
     if len(inputs) > 1 or len(outputs) > 1:
         raise not_one_output(model, f"{len(inputs)} inputs and {len(outputs)} outputs")
     shape: tuple[Any, ...] = inputs[0].shape if inputs else ()
-    undeclared = Model(raw=partial(_raw, model), n_features=shape[1] if len(shape) == 2 else None)
+    undeclared = Model(
+        raw=partial(_raw, model),
+        n_features=shape[1] if len(shape) == 2 else None,
+        mixer=_mixer if _on_accelerator() else None,
+    )
     returns: Any = (outputs and _by_last_step(outputs[0])) or _by_loss(model)
     return adapt(undeclared, returns=returns) if returns else undeclared
 
 
 def _raw(model: Any, rows: Any) -> NDArray[Any]:
-    def forward(batch: NDArray[Any]) -> NDArray[Any]:
+    def forward(batch: Any) -> NDArray[Any]:
         scores = model.predict_on_batch(batch)  # predict sets up a data pipeline on every call
         if not isinstance(scores, np.ndarray):
             raise not_one_output(model, f"a {type(scores).__name__} as its output")
         return scores
 
     # Keras casts the rows to the model's own dtype.
-    return in_batches(forward, [weight.shape for weight in model.weights], as_floats(rows))
+    return in_batches(forward, [weight.shape for weight in model.weights], rows)
+
+
+def _on_accelerator() -> bool:
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    return bool(tf.config.list_logical_devices("GPU"))
+
+
+def _mixer(rows: Any) -> Callable[[NDArray[np.intp]], OnDevice]:
+    import tensorflow as tf
+
+    columns = tf.identity(as_floats(rows).T)  # an operation, unlike a constant, lands on the GPU
+    return lambda sources: OnDevice(tf.transpose(tf.gather(columns, sources, batch_dims=1)))
 
 
 def _graph(model: Any) -> tuple[list[Any], list[Any]]:

@@ -1,6 +1,6 @@
 """PyTorch modules that map one tensor of rows to one tensor of scores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairness_shap_adapters.errors import not_fitted
 from fairness_shap_adapters.frames import as_floats
-from fairness_shap_adapters.networks import in_batches, not_one_output
+from fairness_shap_adapters.networks import OnDevice, as_batch, in_batches, not_one_output
 from fairness_shap_ext.models import Model, hookimpl, is_instance, to_margin, to_probability
 
 # Autograd's names for the steps that only move scores about, and for those that pick some out.
@@ -25,7 +25,12 @@ def adapt_model(model: Any) -> Model | None:
     if not is_instance(model, "torch", "Module") or is_instance(model, "keras", "Model"):
         return None
     network = _Network(model)
-    return Model(probability=network.probability, margin=network.margin, raw=network.raw)
+    mixer = network.mixer if _on_accelerator(model) else None
+    return Model(network.probability, network.margin, raw=network.raw, mixer=mixer)
+
+
+def _on_accelerator(module: Any) -> bool:
+    return any(weight.device.type != "cpu" for weight in module.parameters())
 
 
 class _Network:
@@ -45,12 +50,12 @@ class _Network:
     def raw(self, rows: Any) -> NDArray[Any]:
         import torch
 
-        def forward(batch: NDArray[Any]) -> Any:
+        def forward(batch: Any) -> Any:
             scores = self._forward(self._tensor(batch)).detach().cpu()
             return (scores if scores.dtype == torch.float64 else scores.float()).numpy()
 
         with _evaluating(self._module), torch.no_grad():
-            return in_batches(forward, self._shapes, as_floats(rows))
+            return in_batches(forward, self._shapes, rows)
 
     def probability(self, rows: Any) -> NDArray[Any]:
         scores = self.raw(rows)
@@ -62,10 +67,21 @@ class _Network:
             return scores
         return to_margin(scores.reshape(len(scores), -1).astype(float))
 
-    def _tensor(self, rows: NDArray[Any]) -> Any:
+    def mixer(self, rows: Any) -> Callable[[NDArray[np.intp]], OnDevice]:
+        import torch
+
+        with _evaluating(self._module):
+            pool = self._tensor(as_floats(rows))
+        return lambda sources: OnDevice(
+            pool.gather(0, torch.as_tensor(sources, device=pool.device).T.contiguous())
+        )
+
+    def _tensor(self, rows: Any) -> Any:
         """A copy in the module's own dtype and on its device, either of which may have changed."""
         import torch
 
+        if torch.is_tensor(rows):  # from the mixer
+            return rows
         tensors = chain(self._module.parameters(), self._module.buffers())
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
         if self._takes_codes is None:
@@ -110,7 +126,7 @@ class _Network:
         if any(weight.is_inference() for weight in self._module.parameters()):
             return None  # autograd cannot record these
         with _evaluating(self._module), torch.inference_mode(False), torch.enable_grad():
-            tensor = self._tensor(as_floats(rows)[:2])
+            tensor = self._tensor(as_batch(rows)[:2])
             # The clone lets a first layer work in place.
             step = self._forward(tensor.requires_grad_(tensor.is_floating_point()).clone()).grad_fn
         picked = False

@@ -41,6 +41,10 @@ class Model:
     raw : callable, optional
         Returns outputs whose kind the user may name with ``adapt(model, returns=...)``, which
         replaces the predictors above. If none of those is given, the user must.
+    mixer : callable, optional
+        For a model on an accelerator. Takes all the rows, to read only, and returns a function
+        that builds hybrids there for the predictors. That function takes an array in which
+        ``sources[j, i]`` is the row that gives hybrid i its column j.
     reads_group : bool
         The predictors take an object with the ``rows``, and their ``groups``: row i is in
         ``groups.values[groups.codes[i]]``, or in no known group where the code is -1.
@@ -64,5 +68,6 @@ class Model:
     linear: Callable[[], LinearScores | None] | None = None
     stages: "tuple[Predictor, Model] | None" = None
     raw: Predictor | None = None
+    mixer: Callable[[Any], Callable[[Any], Any]] | None = None
     reads_group: bool = False
     randomized: bool = False

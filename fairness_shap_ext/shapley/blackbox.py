@@ -1,6 +1,7 @@
 """Score hybrid rows by calling the model."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,14 @@ class BlackBox:
         return self.scorer.scores(self.pool.take(rows))
 
     def score_hybrids(self, by_player: Indices) -> Scores:
-        return self.scorer.scores(self.mix(by_player))
+        if self._mixer is None:
+            return self.scorer.scores(self.mix(by_player))
+        return self.scorer.scores(self._mixer(by_player[self.players.of_column]))
+
+    @cached_property
+    def _mixer(self) -> Callable[[Indices], Any] | None:
+        mixer = self.scorer.model.mixer
+        return None if mixer is None else mixer(self.pool.slice(0, self.n_rows))
 
     def mix(self, by_player: Indices) -> Any:
         """Hybrid rows as the model takes them."""

@@ -138,3 +138,10 @@ def test_models_that_cannot_be_used_are_refused():
         fse.adapt(keras.Sequential([layers.Dense(1, "sigmoid")]))
     with pytest.raises(TypeError, match="1 inputs and 2 outputs"):
         fse.adapt(functional(lambda hidden: [layers.Dense(1)(hidden), layers.Dense(1)(hidden)]))
+
+
+@pytest.mark.parametrize(("method", "path"), [("exact", "enumeration"), ("sampling", "sampling")])
+def test_rows_mixed_as_on_a_gpu(monkeypatch, method, path):
+    monkeypatch.setattr("fairness_shap_adapters.keras._on_accelerator", lambda: True)
+    model = network(layers.Dense(1, "sigmoid"))
+    assert_explains(model, X, called(model), path, method=method)

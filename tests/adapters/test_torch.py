@@ -122,6 +122,29 @@ def test_the_modules_own_device():
     assert_explains(copy.deepcopy(module).cuda(), X, called(module), "enumeration", atol=1e-4)
 
 
+@pytest.fixture(params=["host", "device"])
+def mixed_on(request, monkeypatch):
+    """The code that mixes rows on an accelerator runs on the CPU too."""
+    on_device = request.param == "device"
+    monkeypatch.setattr("fairness_shap_adapters.torch._on_accelerator", lambda _: on_device)
+
+
+@pytest.mark.usefixtures("mixed_on")
+@pytest.mark.parametrize(("method", "path"), [("exact", "enumeration"), ("sampling", "sampling")])
+def test_a_first_layer_that_works_in_place_changes_no_rows(method, path):
+    module = nn.Sequential(nn.LeakyReLU(0.5, inplace=True), network(3))
+    outputs = called(module, lambda scores: softmax(scores, axis=1))
+    assert_explains(fse.adapt(module, returns="logits"), X, outputs, path, method=method)
+
+
+def test_hybrids_are_built_on_the_modules_device():
+    module = network(1, nn.Sigmoid())
+    assert fse.adapt(module).mixer is None
+    hybrids = fse.adapt(module.to("meta")).mixer(X)(np.zeros((4, 9), np.intp)).tensor
+    assert (hybrids.device.type, hybrids.shape) == ("meta", (9, 4))
+
+
+@pytest.mark.usefixtures("mixed_on")
 def test_an_embedding_gets_whole_numbers():
     torch.manual_seed(0)
     module = nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(8, 1), nn.Sigmoid())
@@ -146,3 +169,18 @@ def test_modules_that_cannot_be_used_are_refused():
         fse.adapt(nn.LazyLinear(1))
     with pytest.raises(TypeError, match="a tuple as its output"):
         fse.adapt(Ending(1, lambda scores: (scores, scores))).probability(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*says little of new ones")
+@pytest.mark.usefixtures("mixed_on")
+def test_feature_groups_and_a_repair_get_the_same_values_wherever_rows_are_mixed():
+    module, (rows, y) = network(1, nn.Sigmoid()), cases.numbers()[:2]
+    groups = np.where(rows["a"] > 0, "p", "q")
+    options = {"feature_groups": {"ac": ["a", "c"]}, "method": "sampling", "tolerance": 0.01}
+    values = []
+    for model in (module, called(module)):
+        m = fse.PerturbationMitigator(model, output="probability", bound=1e-3)
+        m.fit(rows, y, sensitive_features=groups)
+        r = m.explain(rows, sensitive_features=groups, random_state=0, **options)
+        values.append([r.original.values, r.corrected.values])
+    np.testing.assert_allclose(*values, atol=1e-4)
