@@ -54,7 +54,9 @@ class Rates:
             column = column ^ ~in_stratum[rate // game.mass.shape[1]]
         shape = (game.mass.size, self.cells.shape[0] * n_classes)
         self.of_means = sparse.csr_array((share, (rate, column)), shape)
-        self.overall = sparse.kron(self.cell_shares[None], np.eye(n_classes), format="csr")
+        self.overall = sparse.kron(
+            self.cell_shares[None], sparse.eye_array(n_classes), format="csr"
+        )
         # One over Kish's effective number of rows.
         self.sparsity = self.of_means.power(2) @ np.repeat(self.cells.power(2).sum(1), n_classes)
 
@@ -174,6 +176,7 @@ def _inequalities(rates: Rates, bound: Bound) -> sparse.csr_array:
         return bound.ratio * each[rates.pairs[0]] - each[rates.pairs[1]]
     present = np.unique(rates.pairs)
     shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
-    pooled = sparse.block_diag(list(shares[:, None]), format="csr")[present // mass.shape[1]]
+    blocks = [sparse.coo_array(row) for row in shares[:, None]]
+    pooled = sparse.block_diag(blocks, format="csr")[present // mass.shape[1]]
     sides = [(each[present], pooled), (pooled, each[present])]
-    return sparse.csr_array(sparse.vstack([bound.ratio * a - b for a, b in sides]))
+    return sparse.vstack([bound.ratio * a - b for a, b in sides], format="csr")
