@@ -265,6 +265,7 @@ def test_mixed_frameworks_are_refused(torch, xgboost):
         ({"multi_strategy": "multi_output_tree"}, {"n_classes": 3}, "multi_output_tree"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:(?s).*gblinear.*deprecated")
 def test_what_one_booster_cannot_hold_is_refused(xgboost, base, options, message):
     model = xgboost.XGBClassifier(n_estimators=5, **base)
     model.fit(X, Y[options.get("n_classes", 2)])
