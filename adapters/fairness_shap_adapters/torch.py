@@ -21,12 +21,27 @@ _BY_LOSS = {"BCEWithLogitsLoss": "logits", "CrossEntropyLoss": "logits", "BCELos
 
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
-    # On Keras's torch back end, its models are modules too.
-    if not is_instance(model, "torch", "Module") or is_instance(model, "keras", "Model"):
+    if not is_module(model):
         return None
     network = _Network(model)
     mixer = network.mixer if _on_accelerator(model) else None
     return Model(network.probability, network.margin, raw=network.raw, mixer=mixer)
+
+
+def is_module(candidate: object) -> bool:
+    # On Keras's torch back end, its models are modules too.
+    return is_instance(candidate, "torch", "Module") and not is_instance(
+        candidate, "keras", "Model"
+    )
+
+
+def placement(module: Any) -> dict[str, Any]:
+    """The dtype and device of a module's first floating-point tensor."""
+    import torch
+
+    tensors = chain(module.parameters(), module.buffers())
+    like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+    return {"dtype": like.dtype, "device": like.device}
 
 
 def _on_accelerator(module: Any) -> bool:
@@ -82,17 +97,16 @@ class _Network:
 
         if torch.is_tensor(rows):  # from the mixer
             return rows
-        tensors = chain(self._module.parameters(), self._module.buffers())
-        like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+        place = placement(self._module)
         if self._takes_codes is None:
-            self._takes_codes = self._refuses_floats(torch.tensor(rows[:1].copy()).to(like))
+            self._takes_codes = self._refuses_floats(torch.tensor(rows[:1].copy()).to(**place))
         if self._takes_codes and (rows % 1).any():
             raise ValueError(
                 f"The {type(self._module).__name__} looks its inputs up in an embedding, but the "
                 "rows hold numbers that are not whole. Pass the codes that it was trained on."
             )
-        dtype = torch.long if self._takes_codes else like.dtype
-        return torch.tensor(np.ascontiguousarray(rows), dtype=dtype, device=like.device)
+        dtype = torch.long if self._takes_codes else place["dtype"]
+        return torch.tensor(np.ascontiguousarray(rows), dtype=dtype, device=place["device"])
 
     def _refuses_floats(self, row: Any) -> bool:
         if any(is_instance(part, "torch", "Embedding") for part in self._module.modules()):

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairness_shap_adapters.network_export import Network, corrected_probabilities
-from fairness_shap_adapters.torch import _Network
-from fairness_shap_adapters.torch_learner import TorchLearner, is_module, placement
+from fairness_shap_adapters.torch import _Network, is_module, placement
+from fairness_shap_adapters.torch_learner import TorchLearner
 from fairness_shap_ext.models import Blueprint, hookimpl
 
 

@@ -19,28 +19,13 @@ from fairness_shap_adapters.network_learners import (
     require_shapes,
     wrong_input,
 )
-from fairness_shap_ext.models import Learner, hookimpl, is_instance, projected
+from fairness_shap_adapters.torch import is_module, placement
+from fairness_shap_ext.models import Learner, hookimpl, projected
 
 
 @hookimpl
 def make_learner(perturbation: Any, n_inputs: int, seed: int) -> Learner | None:
     return TorchLearner(perturbation, n_inputs, seed) if is_module(perturbation) else None
-
-
-def is_module(candidate: object) -> bool:
-    # On Keras's torch back end, its models are modules too.
-    return is_instance(candidate, "torch", "Module") and not is_instance(
-        candidate, "keras", "Model"
-    )
-
-
-def placement(module: Any) -> dict[str, Any]:
-    """The dtype and device of a module's first floating-point tensor."""
-    import torch
-
-    tensors = chain(module.parameters(), module.buffers())
-    like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
-    return {"dtype": like.dtype, "device": like.device}
 
 
 class TorchLearner(NetworkLearner):
