@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package imports no framework.
 _HOMES = {
+    "Audit": "auditing",
+    "FairAdversarialClassifier": "mitigation.fair_network",
+    "RemoteModel": "models.remote",
+    "SoftGroups": "inputs.soft_groups",
+    "audit": "auditing",
+    "explain_local": "explanation.local",
     "Comparison": "explanation.comparison",
     "FairnessExplainer": "integrations.shap",
     "FairnessExplanation": "explanation.result",
@@ -38,6 +44,7 @@ _HOMES = {
 }
 _SUBPACKAGES = (
     "datasets",
+    "metrics",
     "testing",
 )
 __all__ = [*_HOMES, *_SUBPACKAGES]

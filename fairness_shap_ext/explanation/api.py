@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fairness_shap_ext.conversions.from_fairlearn import as_game
-from fairness_shap_ext.explanation.assembly import Lineup, line_up, play
+from fairness_shap_ext.explanation.assembly import play
 from fairness_shap_ext.explanation.comparison import Comparison
+from fairness_shap_ext.explanation.lineup import Lineup, line_up
 from fairness_shap_ext.explanation.result import FairnessExplanation
 from fairness_shap_ext.explanation.subject import read_subject
 from fairness_shap_ext.inputs.players import FeatureGroups
@@ -32,6 +33,8 @@ def explain(
     sample_weight: Any = None,
     feature_groups: FeatureGroups = None,
     feature_names: Sequence[str] | None = None,
+    marginalization: Literal["marginal", "conditional"] = "marginal",
+    confidence: float | None = None,
     method: Method = "auto",
     tolerance: float = 5e-4,
     max_evals: int | None = None,
@@ -80,8 +83,15 @@ def explain(
         blocks.
     feature_names : sequence of str, optional
         Names for the columns of an array.
-    method : {"auto", "exact", "sampling"}
-        ``"auto"`` takes the cheapest engine that meets the tolerance.
+    marginalization : {"marginal", "conditional"}
+        Whether absent features come from any background row, or from their distribution given
+        the present ones. The latter also credits columns that the model never reads.
+    confidence : float, optional
+        A level such as 0.95 fills `interval`: how far the values would move in another sample
+        of people.
+    method : {"auto", "exact", "sampling", "regression"}
+        ``"auto"`` takes the cheapest engine that meets the tolerance. ``"regression"`` is
+        weighted least squares.
     tolerance : float
         Sample until every standard error is at most this.
     max_evals : int, optional

@@ -1,66 +1,19 @@
 """Pose a game to the engines, and turn their answer into results."""
 
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy import sparse
 
+from fairness_shap_ext.explanation.lineup import Lineup
 from fairness_shap_ext.explanation.result import FairnessExplanation, GroupRate
 from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.games import Game, weigh
-from fairness_shap_ext.inputs.grouped import follows
-from fairness_shap_ext.inputs.messages import require_choice, require_number, warn
-from fairness_shap_ext.inputs.players import FeatureGroups, Players, read_players
-from fairness_shap_ext.shapley.blackbox import BlackBox
-from fairness_shap_ext.shapley.choice import Method, fastest_form, solve
-from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, standard_error
+from fairness_shap_ext.inputs.messages import warn
+from fairness_shap_ext.shapley.problem import Floats, Problem, standard_error
 
-DEFAULT_MAX_HYBRIDS = 50_000_000
 _ROUNDING = 1e-14  # relative to the outputs; what is smaller is reported as exactly 0
-
-
-@dataclass(frozen=True)
-class Lineup:
-    """A subject's models, ready to play any game."""
-
-    subject: Subject
-    models: list[BlackBox]
-    method: Method
-    budget: Budget
-
-
-def line_up(
-    subject: Subject,
-    feature_groups: FeatureGroups,
-    method: Method,
-    tolerance: float,
-    max_evals: int | None,
-    random_state: int | None,
-    n_jobs: int | None,
-    progress: bool,
-) -> Lineup:
-    require_choice("method", method, ("auto", "exact", "sampling"))
-    require_number("tolerance", tolerance, 1e-12)
-    if max_evals is None:
-        max_evals = subject.features.pool.n_rows + DEFAULT_MAX_HYBRIDS
-    require_number("max_evals", max_evals, 1, 1e18)
-    if random_state is not None:
-        require_number("random_state", random_state, 0, whole=True)
-    n_threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
-
-    players = read_players(feature_groups, subject.table, subject.features)
-    if any(reader.scorer.model.reads_group for reader in subject.readers):
-        players = _with_group(players, subject)
-    models = []
-    for reader in subject.readers:
-        columns = [*reader.columns, -1] if reader.scorer.model.reads_group else reader.columns
-        own = Players(players.names, players.of_column[columns])
-        models.append(fastest_form(BlackBox(reader.scorer, reader.pool, own), n_threads))
-    budget = Budget(tolerance, int(max_evals), random_state, n_threads, progress)
-    return Lineup(subject, models, method, budget)
 
 
 def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[FairnessExplanation]:
@@ -86,7 +39,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
         len(players),
         sparse.vstack(contrasts, format="csr"),
     )
-    solution = solve(problem, lineup.models, lineup.method, budget)
+    solution = lineup.solve(problem)
     replicates = problem.combine(solution.replicates)
     if not solution.converged:
         warn(
@@ -131,19 +84,6 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
         )
 
     return list(map(result, sums, readings, np.split(replicates, len(sums), axis=1)))
-
-
-def _with_group(players: Players, subject: Subject) -> Players:
-    """Add the group as a last column. It plays with a column that spells it, or else alone."""
-    groups, pool = subject.people.groups, subject.features.pool
-    assert groups is not None
-    for column, player in enumerate(players.of_column):
-        keys = pool.keys(column)[: len(groups.codes)]
-        if follows(keys, groups.codes) and follows(groups.codes, keys):
-            return Players(players.names, np.append(players.of_column, player))
-    name = groups.title or "group"
-    names = [*players.names, f"{name} (group)" if name in players.names else name]
-    return Players(names, np.append(players.of_column, len(players)))
 
 
 def _background(subject: Subject) -> tuple[np.ndarray, Floats]:

@@ -1,0 +1,74 @@
+"""Get a subject's models ready for the engines."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from fairness_shap_ext.explanation.subject import Subject
+from fairness_shap_ext.inputs.grouped import follows
+from fairness_shap_ext.inputs.messages import require_choice, require_number
+from fairness_shap_ext.inputs.players import FeatureGroups, Players, read_players
+from fairness_shap_ext.shapley.blackbox import BlackBox
+from fairness_shap_ext.shapley.choice import Method, fastest_form, solve
+from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
+
+DEFAULT_MAX_HYBRIDS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """A subject's models, ready to play any game."""
+
+    subject: Subject
+    models: list[BlackBox]
+    method: Method
+    budget: Budget
+
+    def solve(self, problem: Problem) -> Solution:
+        return solve(problem, self.models, self.method, self.budget)
+
+
+def line_up(
+    subject: Subject,
+    feature_groups: FeatureGroups,
+    method: Method,
+    tolerance: float,
+    max_evals: int | None,
+    random_state: int | None,
+    n_jobs: int | None,
+    progress: bool,
+) -> Lineup:
+    require_choice("method", method, get_args(Method))
+    require_number("tolerance", tolerance, 1e-12)
+    if max_evals is None:
+        max_evals = subject.features.pool.n_rows + DEFAULT_MAX_HYBRIDS
+    require_number("max_evals", max_evals, 1, 1e18)
+    if random_state is not None:
+        require_number("random_state", random_state, 0, whole=True)
+    n_threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
+
+    players = read_players(feature_groups, subject.table, subject.features)
+    if any(reader.scorer.model.reads_group for reader in subject.readers):
+        players = _with_group(players, subject)
+    models = []
+    for reader in subject.readers:
+        columns = [*reader.columns, -1] if reader.scorer.model.reads_group else reader.columns
+        own = Players(players.names, players.of_column[columns])
+        models.append(fastest_form(BlackBox(reader.scorer, reader.pool, own), n_threads))
+    budget = Budget(tolerance, int(max_evals), random_state, n_threads, progress)
+    return Lineup(subject, models, method, budget)
+
+
+def _with_group(players: Players, subject: Subject) -> Players:
+    """Add the group as a last column. It plays with a column that spells it, or else alone."""
+    groups, pool = subject.people.groups, subject.features.pool
+    assert groups is not None
+    for column, player in enumerate(players.of_column):
+        keys = pool.keys(column)[: len(groups.codes)]
+        if follows(keys, groups.codes) and follows(groups.codes, keys):
+            return Players(players.names, np.append(players.of_column, player))
+    name = groups.title or "group"
+    names = [*players.names, f"{name} (group)" if name in players.names else name]
+    return Players(names, np.append(players.of_column, len(players)))
