@@ -1,6 +1,7 @@
 """Get a subject's models ready for the engines."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import get_args
 
 import numpy as np
@@ -25,6 +26,7 @@ class Lineup:
     models: list[BlackBox]
     method: Method
     budget: Budget
+    confidence: float | None = None  # the level of the intervals that were asked for
 
     def solve(self, problem: Problem) -> Solution:
         return solve(problem, self.models, self.method, self.budget)
@@ -39,6 +41,7 @@ def line_up(
     random_state: int | None,
     n_jobs: int | None,
     progress: bool,
+    confidence: float | None = None,
 ) -> Lineup:
     require_choice("method", method, get_args(Method))
     require_number("tolerance", tolerance, 1e-12)
@@ -47,6 +50,8 @@ def line_up(
     require_number("max_evals", max_evals, 1, 1e18)
     if random_state is not None:
         require_number("random_state", random_state, 0, whole=True)
+    if confidence is not None:
+        _require_level(confidence)
     n_threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
 
     players = read_players(feature_groups, subject.table, subject.features)
@@ -58,7 +63,15 @@ def line_up(
         own = Players(players.names, players.of_column[columns])
         models.append(fastest_form(BlackBox(reader.scorer, reader.pool, own), n_threads))
     budget = Budget(tolerance, int(max_evals), random_state, n_threads, progress)
-    return Lineup(subject, models, method, budget)
+    return Lineup(subject, models, method, budget, confidence)
+
+
+def _require_level(confidence: float) -> None:
+    advice = "Pass a level strictly between 0 and 1, such as 0.95."
+    if isinstance(confidence, bool) or not isinstance(confidence, Real):
+        raise TypeError(f"confidence={confidence!r} is a {type(confidence).__name__}. {advice}")
+    if not 0 < float(confidence) < 1:
+        raise ValueError(f"confidence={confidence!r} is out of range. {advice}")
 
 
 def _with_group(players: Players, subject: Subject) -> Players:
