@@ -34,7 +34,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     problem = Problem(
         weights.cells,
         weights.cell_mass,
-        *_background(subject),
+        *background_of(subject),
         subject.features.background_is_x,
         len(players),
         sparse.vstack(contrasts, format="csr"),
@@ -86,7 +86,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     return list(map(result, sums, readings, np.split(replicates, len(sums), axis=1)))
 
 
-def _background(subject: Subject) -> tuple[np.ndarray, Floats]:
+def background_of(subject: Subject) -> tuple[np.ndarray, Floats]:
     features, weights = subject.features, subject.people.weights
     if features.background_is_x and weights is not None:
         return np.flatnonzero(weights), weights[weights > 0]

@@ -1,7 +1,7 @@
 """Read an argument that gives a value for each row of X, or names columns of X that do."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairness_shap_ext.inputs.dtypes import plain_column
+from fairness_shap_ext.inputs.soft_groups import SoftGroups
 from fairness_shap_ext.inputs.table import Table, as_table
 
 
@@ -16,6 +17,11 @@ def read_columns(
     given: Any, table: Table, argument: str, *, may_list_names: bool = True
 ) -> tuple[list[Any], list[str], tuple[int, ...]]:
     """The columns in `given`, their names if any, and their positions if they are X's own."""
+    if isinstance(given, SoftGroups):
+        raise TypeError(
+            f"{argument} is a SoftGroups, which can only be the whole of sensitive_features. "
+            "Pass one value for each row."
+        )
     if _is_name(given):
         named = [given]
     else:
@@ -33,7 +39,8 @@ def read_columns(
             for name, values in given.items()
         ]
     else:
-        _require_same_order(given, table, argument)
+        if isinstance(given, pd.Series | pd.DataFrame):
+            require_same_order(given.index, table, argument)
         pairs = _named_columns(given, table.n_rows, argument)
     names = [name for name, _ in pairs if isinstance(name, str) and name]
     return [column for _, column in pairs], names if len(names) == len(pairs) else [], ()
@@ -53,11 +60,7 @@ def _named_columns(given: Any, n_rows: int, argument: str) -> list[tuple[Any, An
             f"{argument} is a {type(given).__name__}. Pass an array, list or Series with one "
             "value for each row of X, or the name of a column."
         )
-    if len(given) != n_rows:
-        raise ValueError(
-            f"{argument} has {len(given):,} rows but X has {n_rows:,}. "
-            "Pass one value for each row of X."
-        )
+    require_length(given, n_rows, argument)
     if isinstance(given, pd.Index):
         return [(name, pd.Series(given.get_level_values(j))) for j, name in enumerate(given.names)]
     if isinstance(given, list | tuple | range | pd.Series | np.ma.MaskedArray):
@@ -74,6 +77,14 @@ def _named_columns(given: Any, n_rows: int, argument: str) -> list[tuple[Any, An
     own = as_table(given, argument)
     names = own.names or [None] * own.n_columns
     return [(name, _with_missing(own.column(j))) for j, name in enumerate(names)]
+
+
+def require_length(given: Sized, n_rows: int, argument: str) -> None:
+    if len(given) != n_rows:
+        raise ValueError(
+            f"{argument} has {len(given):,} rows but X has {n_rows:,}. "
+            "Pass one value for each row of X."
+        )
 
 
 def _with_missing(column: Any) -> Any:
@@ -97,9 +108,9 @@ def _lists_columns(given: Any, table: Table) -> bool:
     return len(given) != table.n_rows or all(item in table.labels for item in given)
 
 
-def _require_same_order(given: Any, table: Table, argument: str) -> None:
-    if isinstance(given, pd.Series | pd.DataFrame) and isinstance(table.native, pd.DataFrame):
-        ours, theirs = table.native.index, given.index
+def require_same_order(theirs: "pd.Index[Any]", table: Table, argument: str) -> None:
+    if isinstance(table.native, pd.DataFrame):
+        ours = table.native.index
         comparable = len(ours) == len(theirs) and ours.nlevels == theirs.nlevels
         shuffled = comparable and not ours.equals(theirs) and theirs.isin(ours).all()
         if shuffled and ours.isin(theirs).all():

@@ -1,7 +1,7 @@
 """What is known of each row besides its features: group, controls, label and weight."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from numbers import Number
 from operator import or_
@@ -11,8 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairness_shap_ext.inputs.columns import one_column, read_columns
+from fairness_shap_ext.inputs.columns import (
+    one_column,
+    read_columns,
+    require_length,
+    require_same_order,
+)
 from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.soft_groups import SoftGroups
 from fairness_shap_ext.inputs.table import Indices, Table
 
 MAX_NUMERIC_LEVELS = 50
@@ -27,6 +33,9 @@ class Levels:
     values: list[Any]  # sorted; tuples where several columns intersect
     title: str = ""  # the column names, where they had any
     columns: tuple[int, ...] = ()  # the columns of X that were named
+    # (rows, groups) probabilities, all 0 where unknown; None for labels. Where it is given,
+    # `codes` holds only the likeliest group, which no rate may be taken from.
+    membership: NDArray[np.float64] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -35,11 +44,16 @@ class Levels:
 
     def among(self, rows: NDArray[np.bool_]) -> "Levels":
         """The same levels with every other row unknown, less those that are then empty."""
-        present = np.unique(self.codes[rows & (self.codes >= 0)])
+        if self.membership is None:
+            present, membership = np.unique(self.codes[rows & (self.codes >= 0)]), None
+        else:
+            present = np.flatnonzero(rows @ self.membership)
+            membership = self.membership.take(present, axis=1) * rows[:, None]
         recode = np.full(len(self.values) + 1, -1)
         recode[present] = np.arange(len(present))
         codes = np.where(rows, recode[self.codes], -1)
-        return Levels(codes, [self.values[code] for code in present], self.title, self.columns)
+        values = [self.values[code] for code in present]
+        return replace(self, codes=codes, values=values, membership=membership)
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,8 @@ def read_people(
 
 def read_levels(given: Any, table: Table, argument: str) -> Levels:
     """Read one column or several; several mean their intersections."""
+    if isinstance(given, SoftGroups) and argument == "sensitive_features":
+        return _read_membership(given, table, argument)
     columns, names, positions = read_columns(given, table, argument)
     named_parts = [
         (_without_blanks(part), name)
@@ -102,11 +118,7 @@ def read_levels(given: Any, table: Table, argument: str) -> Levels:
             )
         _require_one_spelling(part.values, argument)
     levels = parts[0] if len(parts) == 1 else _intersect(parts)
-    if len(levels.values) > MAX_LEVELS:
-        raise ValueError(
-            f"{argument} has {len(levels.values):,} distinct values; the limit is "
-            f"{MAX_LEVELS:,}. Merge the rare ones, or pass fewer columns."
-        )
+    _require_few(levels.values, argument)
     title = names[0] if len(names) == 1 else f"({', '.join(names)})" if names else ""
     return Levels(levels.codes, levels.values, title, positions)
 
@@ -118,6 +130,27 @@ def find(value: Any, among: Sequence[Any], argument: str, kind: str) -> int:
     if isinstance(wanted, Hashable) and wanted in positions:
         return positions[wanted]
     raise ValueError(f"{argument} {value!r} is not one of the {kind}: {listing(among)}.")
+
+
+def _read_membership(given: SoftGroups, table: Table, argument: str) -> Levels:
+    """Groups are sorted and empty ones dropped, as they are for labels."""
+    require_length(given, table.n_rows, argument)
+    if given.index is not None:
+        require_same_order(given.index, table, argument)
+    _require_few(given.names, argument)
+    _require_one_spelling(given.names, argument)
+    columns = _factorize(pd.Series(given.names, dtype=object), argument)
+    membership = given.probabilities.take(np.argsort(columns.codes), axis=1)
+    levels = Levels(membership.argmax(axis=1), columns.values, membership=membership)
+    return levels.among(np.asarray(membership.any(axis=1)))
+
+
+def _require_few(values: list[Any], argument: str) -> None:
+    if len(values) > MAX_LEVELS:
+        raise ValueError(
+            f"{argument} has {len(values):,} distinct values; the limit is "
+            f"{MAX_LEVELS:,}. Merge the rare ones, or pass fewer columns."
+        )
 
 
 def _split_tuples(levels: Levels, argument: str) -> list[Levels]:
