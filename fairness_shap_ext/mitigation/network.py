@@ -1,24 +1,26 @@
-"""A small NumPy network: the default perturbation, and the adversary."""
+"""A small NumPy network: the default perturbation, the fair classifier, and their adversaries."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fairness_shap_ext.models.learner import projected
-from fairness_shap_ext.shapley.problem import Floats
+
+Array = NDArray[np.floating]
 
 
 class Network:
-    """One hidden ReLU layer, trained by Adam. It starts as the function 0.
+    """`depth` hidden ReLU layers, trained by Adam. It starts as the function 0.
 
     Two networks that play against each other circle their equilibrium. To damp that, momentum is
     low, and either the rate falls to 0 or, given a `leak`, the last layer forgets at that rate.
+    With ``damped=False`` it is Adam as published.
     """
 
-    n_steps = 2_000
-    batch_size: int | None = 512
     scales_inputs = True
 
     def __init__(
@@ -28,60 +30,89 @@ class Network:
         seed: int,
         *,
         n_hidden: int = 50,
+        depth: int = 1,
         rate: float = 1e-3,
         leak: float = 0.0,
+        damped: bool = True,
+        n_steps: int = 2_000,
+        batch_size: int | None = 512,
+        dtype: DTypeLike = np.float64,
     ) -> None:
-        self._shapes = [(n_inputs, n_hidden), (n_hidden,), (n_hidden, n_outputs), (n_outputs,)]
-        self._flat = np.zeros(sum(np.prod(shape) for shape in self._shapes))
-        first = self._layers(self._flat)[0]
-        first[:] = np.random.default_rng(seed).normal(0, np.sqrt(2 / n_inputs), first.shape)
-        self._rate, self._leak = rate, leak
-        self._momentum, self._energy = np.zeros((2, len(self._flat)))
+        self.n_steps, self.batch_size = n_steps, batch_size
+        widths = pairwise([n_inputs, *[n_hidden] * depth, n_outputs])
+        self._shapes = [shape for pair in widths for shape in (pair, pair[1:])]
+        self._flat = np.zeros(sum(map(prod, self._shapes)), dtype)
+        self._weights = self._layers(self._flat)  # views: a matrix, then its bias, for each layer
+        random = np.random.default_rng(seed)
+        for matrix in self._weights[:-2:2]:
+            matrix[:] = random.normal(0, sqrt(2 / len(matrix)), matrix.shape)
+        self._rate, self._leak, self._falls = rate, leak, damped and not leak
+        self._memory = 0.5 if damped else 0.9
+        self._momentum, self._energy = np.zeros((2, len(self._flat)), dtype)
         self._n_taken = 0
 
-    def predict(self, inputs: NDArray[np.floating]) -> Floats:
-        first, first_bias, last, last_bias = self._layers(self._flat)
-        self._inputs = inputs.astype(np.float64, copy=False)
-        self._hidden = np.maximum(self._inputs @ first + first_bias, 0)
-        return np.asarray(self._hidden @ last + last_bias)
+    def predict(self, inputs: Array) -> Array:
+        values = inputs.astype(self._flat.dtype, copy=False)
+        self._inputs: list[Array] = []  # of each layer
+        self._active: list[Array] | None = None
+        for matrix, bias in zip(self._weights[::2], self._weights[1::2], strict=True):
+            if self._inputs:
+                np.maximum(values, 0, out=values)
+            self._inputs.append(values)
+            values = np.dot(values, matrix)
+            values += bias
+        return values
 
-    def step(self, task_gradient: Floats, adversary_gradient: Floats | None) -> None:
-        adversary = None if adversary_gradient is None else self._backward(adversary_gradient)
-        direction = projected(self._backward(task_gradient), adversary)
-        self._n_taken += 1
-        self._momentum += 0.5 * (direction - self._momentum)
-        self._energy += 0.001 * (direction**2 - self._energy)
-        size = self._rate * np.sqrt(1 - 0.999**self._n_taken) / (1 - 0.5**self._n_taken)
-        if self._leak:
-            self._layers(self._flat)[2] *= 1 - self._leak
-        else:
-            size *= min(2 * (1 - self._n_taken / self.n_steps), 1)
-        self._flat -= size * self._momentum / (np.sqrt(self._energy) + 1e-8)
+    def step(self, task_gradient: Array, adversary_gradient: Array | None) -> None:
+        adversary = None if adversary_gradient is None else self._backward(adversary_gradient)[0]
+        self._descend(projected(self._backward(task_gradient)[0], adversary))
 
-    def input_gradient(self, output_gradient: Floats) -> Floats:
-        return self._hidden_gradient(output_gradient) @ self._layers(self._flat)[0].T
+    def step_through(self, output_gradient: Array) -> Array:
+        """Take a step, and return the gradient with respect to the inputs as it was before it."""
+        direction, at_first_layer = self._backward(output_gradient)
+        by_input: Array = np.dot(at_first_layer, self._weights[0].T)
+        self._descend(direction)
+        return by_input
 
     def get_weights(self) -> list[NDArray[Any]]:
         return self._layers(self._flat.copy())
 
     def set_weights(self, weights: Sequence[NDArray[Any]]) -> None:
-        for layer, given in zip(self._layers(self._flat), weights, strict=True):
+        for layer, given in zip(self._weights, weights, strict=True):
             layer[:] = given
 
-    def _layers(self, flat: Floats) -> list[Floats]:
-        layers, start = [], 0
-        for shape in self._shapes:
-            size = shape[0] * shape[-1] if len(shape) == 2 else shape[0]
-            layers.append(flat[start : start + size].reshape(shape))
-            start += size
-        return layers
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        self._weights = self._layers(self._flat)  # copying turned the views into arrays
 
-    def _hidden_gradient(self, output_gradient: Floats) -> Floats:
-        return np.asarray(
-            np.dot(output_gradient, self._layers(self._flat)[2].T) * (self._hidden > 0)
-        )
+    def _layers(self, flat: Array) -> list[Array]:
+        parts = np.split(flat, np.cumsum([*map(prod, self._shapes)])[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
-    def _backward(self, output_gradient: Floats) -> Floats:
-        hidden = self._hidden_gradient(output_gradient)
-        parts = (self._inputs.T @ hidden, hidden.sum(axis=0), self._hidden.T @ output_gradient)
-        return np.concatenate([*parts, output_gradient.sum(axis=0)], axis=None)
+    def _backward(self, output_gradient: Array) -> tuple[Array, Array]:
+        """The gradients of the weights, and of the first layer's outputs."""
+        dtype = self._flat.dtype
+        if self._active is None:
+            self._active = [(values > 0).astype(dtype) for values in self._inputs[1:]]
+        gradient = output_gradient.astype(dtype, copy=False)
+        ones = np.ones(len(gradient), dtype)  # a product sums columns faster than `sum` does
+        parts = []
+        for layer in reversed(range(len(self._inputs))):
+            parts += [np.dot(ones, gradient), np.dot(self._inputs[layer].T, gradient)]
+            if layer:
+                gradient = np.dot(gradient, self._weights[2 * layer].T)
+                gradient *= self._active[layer - 1]
+        return np.concatenate(parts[::-1], axis=None), gradient
+
+    def _descend(self, direction: Array) -> None:
+        self._n_taken += 1
+        # A dead unit's averages would decay into denormal numbers, which are very slow.
+        direction += 1e-15
+        self._momentum += (1 - self._memory) * (direction - self._momentum)
+        self._energy += 0.001 * (direction * direction - self._energy)
+        size = self._rate * sqrt(1 - 0.999**self._n_taken) / (1 - self._memory**self._n_taken)
+        if self._leak:
+            self._weights[-2] *= 1 - self._leak
+        if self._falls:
+            size *= min(2 * (1 - self._n_taken / self.n_steps), 1)
+        self._flat -= size * self._momentum / (np.sqrt(self._energy) + 1e-8)

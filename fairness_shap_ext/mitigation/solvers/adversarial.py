@@ -1,16 +1,15 @@
 """Zhang's method: train the perturbation so that an adversary cannot tell the group from it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.mitigation.bounds import Goal
-from fairness_shap_ext.mitigation.network import Network
 from fairness_shap_ext.mitigation.rule import probabilities
-from fairness_shap_ext.mitigation.solvers.learned import Batches, Learned, Workshop, predict_all
+from fairness_shap_ext.mitigation.solvers.adversary import Adversary
+from fairness_shap_ext.mitigation.solvers.learned import Learned, Workshop, predict_all
+from fairness_shap_ext.mitigation.solvers.loop import Loop, Task
 from fairness_shap_ext.mitigation.solvers.search import KnobSolver
 from fairness_shap_ext.mitigation.training import Training
 from fairness_shap_ext.models.learner import Learner
@@ -41,21 +40,17 @@ class AdversarialSolver(KnobSolver):
 
     def _train(self, strength: float) -> Learner:
         training, learner = self._training, self._workshop.learner()
-        adversary = _Adversary(training, _ADVERSARY_STEPS // learner.n_steps)
-        batches = Batches(
-            learner, self._workshop.matrix, training.weights * ~self._held, training.seed
+        adversary = Adversary(
+            training.rates.game,
+            training.n_logits,
+            strength,
+            training.seed,
+            n_steps=_ADVERSARY_STEPS // learner.n_steps,
         )
-        truth = np.eye(training.n_logits + 1)[:, 1:]
-        checks = np.linspace(learner.n_steps // 2, learner.n_steps - 1, _CHECKS).astype(int)
-        best_loss, best_weights = np.inf, learner.get_weights()
-        for step in range(learner.n_steps):
-            rows, inputs, shares = batches.draw()
-            centred = training.calibrated[rows] + learner.predict(inputs)
-            task = probabilities(centred + training.centre)[:, 1:] - truth[training.labels[rows]]
-            learner.step(shares * task, strength * adversary.learn(rows, centred, shares))
-            if step in checks and (loss := self._validation_loss(learner, strength)) < best_loss:
-                best_loss, best_weights = loss, learner.get_weights()
-        learner.set_weights(best_weights)
+        weights, matrix = training.weights * ~self._held, self._workshop.matrix
+        task = Task(matrix, training.labels, weights, training.calibrated, training.centre)
+        loop = Loop(learner, task, training.seed, [adversary])
+        loop.run_keeping_best(partial(self._validation_loss, learner, strength), _CHECKS)
         return learner
 
     def _validation_loss(self, learner: Learner, strength: float) -> float:
@@ -77,49 +72,3 @@ class AdversarialSolver(KnobSolver):
     @cached_property
     def _held_matrix(self) -> Any:
         return self._workshop.matrix[self._held]
-
-
-class _Adversary:
-    """Guesses the group from the corrected scores and the stratum, with groups weighted alike."""
-
-    def __init__(self, training: Training, n_steps: int) -> None:
-        game = training.rates.game
-        n_groups, n_classes = len(game.groups), training.n_logits + 1
-        rate, column = game.rates.nonzero()
-        in_stratum = np.zeros((len(game.cell_mass) + 1, len(game.strata)))
-        in_stratum[column // n_classes, rate // n_groups] = 1
-        balance = np.zeros(len(in_stratum))
-        balance[column // n_classes] = (
-            game.mass.mean(axis=1)[rate // n_groups] / game.mass.flat[rate]
-        )
-        cell_of_row = np.full(len(training.groups), -1)
-        cell_of_row[game.cells.indices] = np.repeat(
-            np.arange(len(game.cell_mass)), np.diff(game.cells.indptr)
-        )
-        self._strata, self._balance, self._cell_of_row = in_stratum, balance, cell_of_row
-        self._groups, self._n_steps = training.groups, max(n_steps, 1)
-        self._random = np.random.default_rng(training.seed)
-        width = 2 * training.n_logits + len(game.strata)
-        self._network = Network(
-            width, n_groups, training.seed + 1, n_hidden=32, rate=0.01, leak=0.01
-        )
-
-    def learn(self, rows: Indices, centred: Floats, shares: Floats) -> Floats:
-        """Take a step, and return the gradient of its loss with respect to the logits."""
-        for _ in range(self._n_steps - 1):
-            some = self._random.integers(len(rows), size=512)
-            self._gradient(rows[some], centred[some], shares[some] / shares[some].sum())
-        return self._gradient(rows, centred, shares)
-
-    def _gradient(self, rows: Indices, centred: Floats, shares: Floats) -> Floats:
-        # Two views of each logit: its whole range, and the decision.
-        slopes = np.array([0.5, 2.0])[:, None, None]
-        views = np.tanh(slopes * centred)
-        cells = self._cell_of_row[rows]
-        errors = softmax(self._network.predict(np.hstack([*views, self._strata[cells]])), axis=1)
-        errors[np.arange(len(rows)), self._groups[rows]] -= 1
-        errors *= shares * self._balance[cells, None]
-        by_input = self._network.input_gradient(errors)[:, : 2 * centred.shape[1]]
-        self._network.step(errors, None)
-        by_view = np.stack(np.hsplit(by_input, 2))
-        return np.asarray((by_view * slopes * (1 - views**2)).sum(axis=0))

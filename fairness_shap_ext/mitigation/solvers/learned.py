@@ -1,18 +1,19 @@
 """A correction made of trained learners, and the inputs that they are given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from fairness_shap_ext.inputs.messages import listing
-from fairness_shap_ext.mitigation.encoding import Inputs
+from fairness_shap_ext.inputs.table import Table
+from fairness_shap_ext.mitigation.encoding import Feature, Inputs, describe_features, encode
 from fairness_shap_ext.mitigation.network import Network
 from fairness_shap_ext.mitigation.training import Training
 from fairness_shap_ext.models.learner import Learner
@@ -45,6 +46,14 @@ class Design:
                 values = np.nan_to_num((values - self.centre[position]) / self.spread[position])
             matrix[:, position] = values
         return matrix
+
+    def standardising(self, inputs: Inputs) -> "Design":
+        """The design that gives these rows a mean of 0, and a spread of 1 except in flags."""
+        raw = np.ma.masked_invalid(self.matrix(inputs))
+        centre, spread = (np.ma.filled(f(0, np.float64), 0) for f in (raw.mean, raw.std))
+        # A rare category stays near 1, where standardising would make it an outlier.
+        is_flag = ((raw == 0) | (raw == 1)).all(axis=0).filled(True)
+        return replace(self, centre=centre, spread=np.where(is_flag | (spread == 0), 1, spread))
 
 
 class Learned(msgspec.Struct, frozen=True, tag=True):
@@ -102,13 +111,7 @@ class Workshop:
             raise ValueError("The perturbation has nothing to read. Add 'score' to inputs.")
         self.design = Design(training.reads_score, counts, width)
         if self._checked_learner().scales_inputs:
-            raw = np.ma.masked_invalid(self.design.matrix(inputs))
-            centre, spread = (np.ma.filled(f(0, np.float64), 0) for f in (raw.mean, raw.std))
-            # A rare category stays near 1, where standardising would make it an outlier.
-            is_flag = ((raw == 0) | (raw == 1)).all(axis=0).filled(True)
-            self.design = replace(
-                self.design, centre=centre, spread=np.where(is_flag | (spread == 0), 1, spread)
-            )
+            self.design = self.design.standardising(inputs)
         self.matrix = self.design.matrix(inputs)
 
     def learner(self) -> Learner:
@@ -164,6 +167,30 @@ class Workshop:
         )
 
 
+@dataclass(frozen=True)
+class Encoder:
+    """Raw columns as a fresh network's inputs: text one-hot, numbers standardised, 0 if missing."""
+
+    features: list[Feature]
+    design: Design
+
+    @classmethod
+    def fitted(cls, table: Table, columns: Sequence[int]) -> Self:
+        features = describe_features(table, columns)
+        counts = [None if f.categories is None else len(f.categories) for f in features]
+        raw = Design(False, counts, sum(1 if count is None else count for count in counts))
+        return cls(features, raw.standardising(_without_scores(features, table, columns)))
+
+    def matrix(self, table: Table, positions: Sequence[int] | None = None) -> NDArray[np.float32]:
+        """`positions` say where the features stand in this table, if not where they did."""
+        positions = [f.column for f in self.features] if positions is None else positions
+        return self.design.matrix(_without_scores(self.features, table, positions))
+
+
+def _without_scores(features: list[Feature], table: Table, positions: Sequence[int]) -> Inputs:
+    return Inputs(np.empty((table.n_rows, 0)), encode(features, table, positions), None)
+
+
 def _probe(width: int) -> NDArray[np.float32]:
     """Rows that belong to nobody, on the scale of standardised inputs."""
     return np.asarray(np.sin(np.arange(_PROBES * width) ** 2.0).reshape(_PROBES, -1), np.float32)
@@ -190,26 +217,3 @@ def make_learner(perturbation: Any, n_inputs: int, n_outputs: int, seed: int) ->
 def predict_all(learner: Learner, matrix: NDArray[np.float32]) -> Floats:
     parts = np.split(matrix, range(_BATCH_ROWS, len(matrix), _BATCH_ROWS))
     return np.concatenate([learner.predict(part) for part in parts], dtype=np.float64)
-
-
-class Batches:
-    """Draws the rows of each step, in proportion to their weights."""
-
-    def __init__(
-        self, learner: Learner, matrix: NDArray[np.float32], weights: Floats, seed: int
-    ) -> None:
-        self._size, self._matrix = learner.batch_size, matrix
-        self._random = np.random.default_rng(seed)
-        self._rows = np.flatnonzero(weights)
-        self._shares = weights[self._rows] / weights.sum()
-        self._running = np.cumsum(self._shares)
-        self._whole = matrix[self._rows] if self._size is None else None
-
-    def draw(self) -> tuple[NDArray[np.intp], NDArray[np.float32], Floats]:
-        """The rows, their inputs, and a column of weights that sum to 1."""
-        if self._whole is not None:
-            return self._rows, self._whole, self._shares[:, None]
-        assert self._size is not None
-        points = (np.arange(self._size) + self._random.random(self._size)) / self._size
-        rows = self._rows[np.searchsorted(self._running[:-1], points)]
-        return rows, self._matrix[rows], np.full((self._size, 1), 1 / self._size)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from fairlearn.reductions import ClassificationMoment, ExponentiatedGradient
 from scipy import sparse
-from scipy.special import expit
 
 from fairness_shap_ext.mitigation.bounds import Goal
-from fairness_shap_ext.mitigation.solvers.learned import Batches, Learned, Workshop, predict_all
+from fairness_shap_ext.mitigation.solvers.learned import Learned, Workshop, predict_all
+from fairness_shap_ext.mitigation.solvers.loop import Loop, Task
 from fairness_shap_ext.mitigation.solvers.search import KnobSolver
 from fairness_shap_ext.mitigation.training import Training
 from fairness_shap_ext.shapley.problem import Floats
@@ -103,17 +103,13 @@ class _Member:
         return _Member(self._training, self._workshop)
 
     def fit(self, _rows: Any, y: Any, sample_weight: Any) -> Self:
-        training, wanted = self._training, np.asarray(y)[:, None]
+        training, matrix = self._training, self._workshop.matrix
+        task = Task(matrix, np.asarray(y, np.intp), np.asarray(sample_weight), training.calibrated)
         self.learner = self._workshop.learner()
-        batches = Batches(
-            self.learner, self._workshop.matrix, np.asarray(sample_weight), training.seed
-        )
         # A network has the base model's start, and so needs only part of a full training.
-        for _ in range(self.learner.n_steps // (1 if self.learner.batch_size is None else 4)):
-            rows, inputs, shares = batches.draw()
-            fitted = expit(training.calibrated[rows] + self.learner.predict(inputs))
-            self.learner.step(shares * (fitted - wanted[rows]), None)
-        shift = predict_all(self.learner, self._workshop.matrix) / training.steepness
+        n_steps = self.learner.n_steps // (1 if self.learner.batch_size is None else 4)
+        Loop(self.learner, task, training.seed).run(n_steps)
+        shift = predict_all(self.learner, matrix) / training.steepness
         self._decisions = training.rule.decisions(training.inputs.logits + shift)
         return self
 
