@@ -17,7 +17,12 @@ JOBS = {
     "pipeline": "frameworks:pipeline",
     "networks": "networks:run",
     "kinds": "frameworks:kinds",
+    "local-trees": "local:trees",
+    "local-black-box": "local:black_box",
+    "metrics": "metrics:run",
+    "coverage": "coverage:run",
     "repairing": "repairing:run",
+    "auditing": "auditing:run",
 }
 # Libraries read these once, on import.
 _ONE_THREAD = (

@@ -113,7 +113,7 @@ def explain(
     """
     given = locals()
     chosen = as_game(game)
-    return play(_line_up([model], given), chosen, reference, np.ones((1, 1)))[0]
+    return play(lineup_from([model], given), chosen, reference, np.ones((1, 1)))[0]
 
 
 def compare(model_a: Any, model_b: Any, X: Any, y: Any = None, **options: Any) -> Comparison:
@@ -136,7 +136,7 @@ def compare(model_a: Any, model_b: Any, X: Any, y: Any = None, **options: Any) -
     given = inspect.signature(explain).bind(None, X, y, **options)
     given.apply_defaults()
     game = as_game(given.arguments["game"])
-    lineup = _line_up([model_a, model_b], given.arguments)
+    lineup = lineup_from([model_a, model_b], given.arguments)
     sums = np.array([[1.0, 0.0], [-1.0, 1.0], [0.0, 1.0]])
     original, perturbation, corrected = play(lineup, game, given.arguments["reference"], sums)
     accuracy = None
@@ -146,7 +146,7 @@ def compare(model_a: Any, model_b: Any, X: Any, y: Any = None, **options: Any) -
     return Comparison(original, perturbation, corrected, accuracy)
 
 
-def _line_up(models: list[Any], given: Mapping[str, Any]) -> Lineup:
+def lineup_from(models: list[Any], given: Mapping[str, Any]) -> Lineup:
     """Hand each step those of `explain`'s arguments that it names."""
 
     def wanted_by(step: Callable[..., Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.inputs.people import Levels, find
@@ -28,6 +29,15 @@ class Classes:
                 f"{listing(self.values)}. Name it with positive_label."
             )
         return self.positive
+
+    def reading(self, output: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each class's output is ``matrix @ scores + offset``.
+
+        Two classes share one score s: the first class has 1 - s, or -s on the margin.
+        """
+        if len(self.values) == 2:
+            return np.array([[-1.0], [1.0]]), np.array([float(output != "margin"), 0.0])
+        return np.eye(len(self.values)), np.zeros(len(self.values))
 
     def require_scored_last(self, score_of: Callable[[Indices], Any]) -> None:
         """Refuse a model without classes of its own whose one score is plainly the first's."""

@@ -6,21 +6,22 @@ from typing import Literal
 
 from fairness_shap_ext.shapley import enumeration
 from fairness_shap_ext.shapley.blackbox import BlackBox
-from fairness_shap_ext.shapley.evaluator import Evaluator, together
+from fairness_shap_ext.shapley.evaluator import together
 from fairness_shap_ext.shapley.linear import Linear
 from fairness_shap_ext.shapley.pairing import paired
 from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
 from fairness_shap_ext.shapley.remainder import sample_remainder
 from fairness_shap_ext.shapley.sampling import FEWEST_WALKS, sample
+from fairness_shap_ext.shapley.schemes import REGRESSION
 from fairness_shap_ext.shapley.stages import after_transformers
 from fairness_shap_ext.shapley.standin import StandIn
 from fairness_shap_ext.shapley.trees.fused import FusedTrees
 
-Method = Literal["auto", "exact", "sampling"]
+Method = Literal["auto", "exact", "sampling", "regression"]
 
 # A cell needs about (spread / tolerance)**2 walks; the spreads are those measured on Adult.
-_SPREAD = {"probability": 0.07, "decision": 0.15, "margin": 0.6}
-_MAX_EXACT_SECONDS = 600
+SPREAD = {"probability": 0.07, "decision": 0.15, "margin": 0.6}
+MAX_EXACT_SECONDS = 600
 
 
 def fastest_form(model: BlackBox, n_threads: int) -> BlackBox:
@@ -51,7 +52,9 @@ def fastest_form(model: BlackBox, n_threads: int) -> BlackBox:
 def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: Budget) -> Solution:
     """Solve for all `models` at once; their scores stand side by side."""
     smaller, restore = paired(problem)
-    walks = max((_SPREAD[models[0].scorer.output] / budget.tolerance) ** 2, FEWEST_WALKS)
+    if method == "regression":
+        return restore(sample(smaller, together(models), budget, REGRESSION))
+    walks = max((SPREAD[models[0].scorer.output] / budget.tolerance) ** 2, FEWEST_WALKS)
     sampling_evals = min(smaller.n_cells * walks * 2 * problem.n_players, budget.max_evals)
 
     parsed = [model for model in models if isinstance(model, StandIn)]
@@ -61,33 +64,16 @@ def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: 
         sampling_seconds = sampling_evals * sum(model.seconds_per_eval for model in parsed)
     additive = all(model.is_additive for model in parsed)
     # An exact answer is worth a second, however loose the tolerance.
-    limit = _MAX_EXACT_SECONDS if method == "exact" else max(sampling_seconds, 1.0)
+    limit = MAX_EXACT_SECONDS if method == "exact" else max(sampling_seconds, 1.0)
     if additive and method != "sampling" and exact_seconds < limit:
         return Solution.side_by_side([model.solve_sums(problem, budget) for model in parsed])
 
     evaluator = together(models)
     if method == "exact":
-        _require_feasible(smaller, evaluator, budget)
+        enumeration.require_feasible(smaller, evaluator, budget.max_evals)
     elif method == "sampling" or not enumeration.is_cheap(smaller, evaluator, sampling_evals):
         is_probability = models[0].scorer.output == "probability"
         if is_probability and not additive and exact_seconds < 2 * sampling_seconds:
             return restore(sample_remainder(smaller, parsed, budget))
         return restore(sample(smaller, evaluator, budget))
     return restore(enumeration.enumerate_coalitions(smaller, evaluator, budget))
-
-
-def _require_feasible(problem: Problem, model: Evaluator, budget: Budget) -> None:
-    if problem.n_players > enumeration.MAX_PLAYERS:
-        cause = f"{problem.n_players:,} players are over the limit of {enumeration.MAX_PLAYERS}"
-    elif enumeration.enumeration_cost(problem, model, budget.max_evals) > budget.max_evals:
-        cause = (
-            f"{2**problem.n_players:,} coalitions of {problem.cells.nnz:,} rows against "
-            f"{len(problem.background):,} others may need more than "
-            f"max_evals={budget.max_evals:,} evaluations"
-        )
-    else:
-        return
-    raise ValueError(
-        f"method='exact' is too large to finish: {cause}. Use method='auto', which samples and "
-        "reports standard errors, or pass feature_groups or a smaller background."
-    )

@@ -45,6 +45,24 @@ def is_cheap(problem: Problem, model: Evaluator, limit: float) -> bool:
     return limit > 0 and enumeration_cost(problem, model, limit) <= limit
 
 
+def require_feasible(problem: Problem, model: Evaluator, max_evals: int, share: float = 1) -> None:
+    """`share` is the part of the whole job that `problem` is."""
+    if problem.n_players > MAX_PLAYERS:
+        cause = f"{problem.n_players:,} players are over the limit of {MAX_PLAYERS}"
+    elif enumeration_cost(problem, model, share * max_evals) > share * max_evals:
+        cause = (
+            f"{2**problem.n_players:,} coalitions of {problem.cells.nnz / share:,.0f} rows against "
+            f"{len(problem.background):,} others may need more than "
+            f"max_evals={max_evals:,} evaluations"
+        )
+    else:
+        return
+    raise ValueError(
+        f"method='exact' is too large to finish: {cause}. Use method='auto', which samples and "
+        "reports standard errors, or pass feature_groups or a smaller background."
+    )
+
+
 def enumerate_coalitions(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
     n_players = problem.n_players
     worth = np.zeros((2**n_players, problem.n_cells, problem.n_scores))

@@ -47,12 +47,57 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class LocalProblem:
+    """One game for each of the pool's first rows, and each output: a weighted sum of scores."""
+
+    n_rows: int
+    background: Indices
+    background_weights: Floats
+    n_players: int
+    readings: Floats  # (outputs, scores)
+
+    def as_cells(self, rows: Indices) -> Problem:
+        """The same games for these rows, each as a cell of its own."""
+        count = len(rows)
+        cells = sparse.csr_array((np.ones(count), rows, np.arange(count + 1)), (count, self.n_rows))
+        contrasts = sparse.kron(sparse.eye_array(count), self.readings, format="csr")
+        background = self.background, self.background_weights
+        return Problem(cells, np.ones(count), *background, False, self.n_players, contrasts)
+
+
+@dataclass(frozen=True)
+class LocalSolution:
+    values: Floats  # (rows, outputs, players)
+    std_error: Floats
+    background_mean: Floats  # (outputs,)
+    method: str
+    n_evals: int
+    converged: bool = True
+
+
+@dataclass(frozen=True)
 class Budget:
     tolerance: float
     max_evals: int
     random_state: int | None
     n_threads: int
     progress: bool
+
+    def shortfall(self, std_error: Floats) -> str:
+        """What to say of a sampler that did not converge."""
+        return (
+            f"Sampling stopped at max_evals={self.max_evals:,} before it could show that every "
+            f"standard error is within {self.tolerance:g}; the largest is now "
+            f"{std_error.max():.2g}. Raise max_evals or tolerance."
+        )
+
+    def require(self, n_evals: int) -> None:
+        """Refuse a budget too small for a sampler to start."""
+        if n_evals > self.max_evals:
+            raise ValueError(
+                f"max_evals={self.max_evals:,} is too few: scoring each row once and taking the "
+                f"smallest sample can need {n_evals:,}. Raise max_evals."
+            )
 
 
 @dataclass(frozen=True)
@@ -84,6 +129,11 @@ def standard_error(replicates: Floats) -> Floats:
         return np.zeros(replicates.shape[1:])
     error: Floats = replicates.std(axis=0, ddof=1) / np.sqrt(len(replicates))
     return error
+
+
+def without_rounding(numbers: Floats, scale: float) -> Floats:
+    """Report as exactly 0 what is only rounding, beside outputs of this size."""
+    return np.where(np.abs(numbers) < 1e-14 * max(scale, 1), 0.0, numbers)
 
 
 def shapley_weights(n_players: int) -> Floats:

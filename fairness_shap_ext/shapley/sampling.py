@@ -17,8 +17,9 @@ from fairness_shap_ext.shapley.blackbox import Scores
 from fairness_shap_ext.shapley.controls import Tally
 from fairness_shap_ext.shapley.evaluator import Evaluator
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution, standard_error
+from fairness_shap_ext.shapley.quantiles import Quantiles
 from fairness_shap_ext.shapley.runtime import Progress, in_order
-from fairness_shap_ext.shapley.walks import credit, plan
+from fairness_shap_ext.shapley.schemes import WALKS, Scheme
 
 Walked = tuple[Indices, Indices, Indices, Indices, Floats]  # what `Tally.add` takes
 
@@ -29,26 +30,20 @@ _SIGHTINGS = 4  # expected, of the rarest jump in the output that is worth the t
 _ROUNDING = 1e-12
 
 
-def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
+def sample(problem: Problem, model: Evaluator, budget: Budget, scheme: Scheme = WALKS) -> Solution:
     """Draw until every contrast's standard errors meet the tolerance, or the budget is spent."""
     n_evals = model.n_rows
-    draw_cost = max(REPLICATES * problem.n_cells * 2 * (problem.n_players - 1), 1)  # at most
-    if n_evals + draw_cost > budget.max_evals:
-        raise ValueError(
-            f"max_evals={budget.max_evals:,} is too few: scoring each row once and taking the "
-            f"smallest sample can need {n_evals + draw_cost:,}. Raise max_evals."
-        )
+    draw_cost = REPLICATES * problem.n_cells * scheme.most_hybrids(problem.n_players)
+    budget.require(n_evals + draw_cost)
     ends, key = model.ends()
     ends = np.array(ends, order="C")
     cell_means = problem.cells @ ends[: problem.cells.shape[1]]
     background_mean = np.average(ends[problem.background], 0, problem.background_weights)
     totals = cell_means - background_mean
-    walker = _Walker.start(problem, model, key, ends, budget.random_state)
+    walker = _Walker.start(problem, model, scheme, key, ends, budget.random_state)
 
     tally = Tally(problem, model, key, REPLICATES)
-    # An effect that no walk has met leaves no trace in the standard errors.
-    jump = min(np.ptp(ends, axis=0).max(), 1)
-    fewest = max(ceil(_SIGHTINGS * jump / budget.tolerance / REPLICATES), _FIRST_DRAWS)
+    fewest = max(ceil(walks_to_meet_rare_effects(ends, budget) / REPLICATES), _FIRST_DRAWS)
     drawn, wanted, excess = 0, fewest, np.inf
     with Progress(budget.progress, wanted) as progress:
         while more := min(wanted - drawn, (budget.max_evals - n_evals) // draw_cost):
@@ -66,8 +61,13 @@ def sample(problem: Problem, model: Evaluator, budget: Budget) -> Solution:
             wanted = max(ceil(drawn * np.clip(excess**1.7, 1.1, 4)), fewest)
             progress.total = min(drawn * excess**2, drawn * budget.max_evals / n_evals)
     converged = bool(excess <= 1 and drawn >= fewest)
-    method = model.sampler + model.note
+    method = scheme.method(model)
     return Solution(replicates, cell_means, background_mean, method, n_evals, converged)
+
+
+def walks_to_meet_rare_effects(ends: Floats, budget: Budget) -> float:
+    """An effect that no walk has met leaves no trace in the standard errors."""
+    return float(_SIGHTINGS * min(np.ptp(ends, axis=0).max(), 1) / budget.tolerance)
 
 
 def _meet_totals(replicates: Floats, totals: Floats) -> Floats:
@@ -96,58 +96,37 @@ def _unexplained(sums: Floats, totals: Floats) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Quantiles:
-    """Sets of weighted rows, each sorted by score."""
-
-    rows: Indices
-    upper: Floats | None  # the set's number plus the weight up to the row; None if all weigh alike
-    last: Indices  # (sets,) where each set ends
-
-    @classmethod
-    def of(cls, sets: list[tuple[Indices, Floats]], key: Scores) -> "_Quantiles":
-        rows, upper = [], []
-        for number, (members, weights) in enumerate(sets):
-            order = np.argsort(key[members])
-            running = np.cumsum(weights[order])
-            rows.append(members[order])
-            upper.append(number + running / running[-1])
-        alike = all((weights == weights[0]).all() for _, weights in sets)
-        last = np.cumsum([*map(len, rows)]) - 1
-        return cls(np.concatenate(rows), None if alike else np.concatenate(upper), last)
-
-    def at(self, number: Indices | int, quantile: Floats) -> Indices:
-        if self.upper is None:
-            sizes = np.diff(self.last, prepend=-1)[number]
-            found = self.last[number] + 1 - sizes + (quantile * sizes).astype(np.intp)
-        else:
-            found = np.searchsorted(self.upper, number + quantile, side="right")
-        return self.rows[np.minimum(found, self.last[number])]
-
-
-@dataclass(frozen=True)
 class _Walker:
     model: Evaluator
+    scheme: Scheme
     ends: Floats  # (pool, scores)
-    cells: _Quantiles
-    background: _Quantiles
+    cells: Quantiles
+    background: Quantiles
     shifts: Floats  # (replicates, 2 + players)
 
     @classmethod
     def start(
-        cls, problem: Problem, model: Evaluator, key: Scores, ends: Floats, seed: int | None
+        cls,
+        problem: Problem,
+        model: Evaluator,
+        scheme: Scheme,
+        key: Scores,
+        ends: Floats,
+        seed: int | None,
     ) -> "_Walker":
         return cls(
             model,
+            scheme,
             ends,
-            _Quantiles.of([problem.cell(cell) for cell in range(problem.n_cells)], key),
-            _Quantiles.of([(problem.background, problem.background_weights)], key),
+            Quantiles.of([problem.cell(cell) for cell in range(problem.n_cells)], key),
+            Quantiles.of([(problem.background, problem.background_weights)], key),
             np.random.default_rng(seed).random((REPLICATES, 2 + problem.n_players)),
         )
 
     def add_draws(self, start: int, count: int, tally: Tally, progress: Progress) -> int:
         """Add `count` draws to every replicate; return the evaluations made."""
         n_walks = REPLICATES * count * tally.sums.shape[1]
-        size = max(self.model.batch_rows // (2 * tally.sums.shape[-1]), 1)
+        size = max(self.model.batch_rows // self.scheme.most_hybrids(tally.sums.shape[-1]), 1)
         spans = [range(first, min(first + size, n_walks)) for first in range(0, n_walks, size)]
         results = in_order(partial(self._walk, start, count), spans, self.model.n_threads)
         n_evals = 0
@@ -169,10 +148,8 @@ class _Walker:
         rows = self.cells.at(cell, points[draw, 0])
         backgrounds = self.background.at(0, points[:, 1])[draw]
         orders = np.argsort(points[:, 2:], axis=1)[draw]
-        walks = plan(rows, backgrounds, orders, self.model.differs(rows, backgrounds))
-        outputs = self.model.walk(walks) if walks.offsets[-1] else self.ends[:0]
-        credits = credit(walks, np.require(outputs, requirements=("C", "W")), self.ends)
-        return len(outputs), (replicate[draw], cell, rows, backgrounds, credits)
+        costs, credits = self.scheme.credits(self.model, self.ends, rows, backgrounds, orders)
+        return int(costs.sum()), (replicate[draw], cell, rows, backgrounds, credits)
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.models.scales import to_probability
 from fairness_shap_ext.shapley.blackbox import BlackBox, Scores
-from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution
+from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, Problem, Solution
 from fairness_shap_ext.shapley.walks import Walks, sources
 
 PROBES = 512
@@ -39,6 +39,14 @@ class StandIn(BlackBox, ABC):
     @abstractmethod
     def solve_sums(self, problem: Problem, budget: Budget) -> Solution:
         """The exact Shapley values of the sums."""
+
+    def local_seconds(self, problem: LocalProblem) -> float:
+        """About how long `solve_rows` would take."""
+        return 0.0
+
+    def solve_rows(self, problem: LocalProblem, budget: Budget) -> Solution:
+        """As `solve_sums`, with each row as a cell."""
+        return self.solve_sums(problem.as_cells(np.arange(problem.n_rows)), budget)
 
     @abstractmethod
     def hybrid_sums(self, by_player: Indices) -> Floats:

@@ -24,29 +24,53 @@ _TASK_WORK = 2**25  # words counted in one task
 _BLOCK_WORDS = 128
 
 
+RowSet = tuple[Indices, Floats]  # rows, and their weights
+
+
 def estimated_seconds(problem: Problem, trees: BinnedTrees) -> float:
+    return counting_seconds(_row_sets(problem), trees)
+
+
+def counting_seconds(sets: list[RowSet], trees: BinnedTrees) -> float:
     if trees.nodes.width.max() > _MAX_WIDTH:
         return np.inf
-    sets = _row_sets(problem)
     words = sum(len(rows) / 64 * (1 if _uniform(weights) else 16) + 200 for rows, weights in sets)
     return float(_counts_by_node(trees.nodes).sum() * words * 1.5e-10)
 
 
 def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget) -> Solution:
-    nodes, sets = trees.nodes, _row_sets(problem)
-    ends = np.append(0, np.cumsum(_counts_by_node(nodes)))
-    widest = int(nodes.width.max())
-    weights = np.zeros((widest + 1, widest + 1))
-    for width in range(widest + 1):
-        weights[width, : width + 1] = shapley_weights(width)
-
+    nodes, sets, weights = trees.nodes, _row_sets(problem), weights_by_width(trees.nodes)
     # The background is the last set; where it is X, that holds only the rows outside all cells.
     mass = np.append(problem.cell_mass * problem.background_is_x, 0.0)
     mass[-1] = problem.background_weights.sum() - mass.sum() if len(sets[-1][0]) else 0.0
     values = np.zeros((problem.n_cells, len(trees.intercept), problem.n_players))
     means = np.tile(trees.intercept, (problem.n_cells, 1))
+    for start, stop, shares in counted_runs(sets, trees, bins, budget):
+        background = (mass[:, None] * shares).sum(axis=0) / mass.sum()
+        for cell in range(problem.n_cells):
+            _credit(
+                nodes, start, stop, shares[cell], background, weights, values[cell], means[cell]
+            )
+    background_mean = means[0] - values[0].sum(axis=-1)
+    return Solution(values[None], means, background_mean, "tree exact", len(bins))
+
+
+def weights_by_width(nodes: Nodes) -> Floats:
+    """The Shapley weights of each width of path: (widths, sizes)."""
+    widest = int(nodes.width.max())
+    weights = np.zeros((widest + 1, widest + 1))
+    for width in range(widest + 1):
+        weights[width, : width + 1] = shapley_weights(width)
+    return weights
+
+
+def counted_runs(
+    sets: list[RowSet], trees: BinnedTrees, bins: Bins, budget: Budget, most: int = _MAX_COUNTS
+) -> Iterator[tuple[int, int, Floats]]:
+    """For each run of trees, its span of nodes and each set's counts: about `most` in all."""
+    ends = np.append(0, np.cumsum(_counts_by_node(trees.nodes)))
     with Progress(budget.progress, ends[-1] * sum(len(rows) for rows, _ in sets)) as progress:
-        for start, stop in _runs_of_trees(nodes, ends, _MAX_COUNTS // len(sets)):
+        for start, stop in _runs_of_trees(trees.nodes, ends, most // len(sets)):
             shares = np.zeros((len(sets), 1 + ends[stop] - ends[start]))
             size = 64 * _BLOCK_WORDS * max(_TASK_WORK // (shares.shape[1] * _BLOCK_WORDS), 1)
             tasks = [
@@ -58,16 +82,10 @@ def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget
             for task, part in zip(tasks, in_order(count, tasks, budget.n_threads), strict=True):
                 shares[task[0]] += part
                 progress.advance(len(task[1]) * len(part))
-            background = (mass[:, None] * shares).sum(axis=0) / mass.sum()
-            for cell in range(problem.n_cells):
-                _credit(
-                    nodes, start, stop, shares[cell], background, weights, values[cell], means[cell]
-                )
-    background_mean = means[0] - values[0].sum(axis=-1)
-    return Solution(values[None], means, background_mean, "tree exact", len(bins))
+            yield start, stop, shares
 
 
-def _row_sets(problem: Problem) -> list[tuple[Indices, Floats]]:
+def _row_sets(problem: Problem) -> list[RowSet]:
     """Each cell, then the background rows that no cell has counted."""
     rows, weights = problem.background, problem.background_weights
     if problem.background_is_x:
@@ -232,6 +250,21 @@ def _fill_bitsets(
 
 
 @kernel
+def inherit(
+    met: Floats, counts: Floats, source: int, branch: tuple[int, int, int, int, bool]
+) -> None:
+    """Fill a node's row of `met` from its parent's, whose counts start at `source`."""
+    level, width, parent_slot, parent_width, is_right = branch
+    bit, inherited = 1 << parent_slot, (1 << parent_width) - 1
+    for subset in range(1 << width):
+        share = met[level - 1, subset & inherited]
+        if subset & bit:
+            share = share - counts[source] if is_right else counts[source]
+            source += 1
+        met[level, subset] = share
+
+
+@kernel
 def _credit(
     nodes: Nodes,
     start: int,
@@ -247,28 +280,19 @@ def _credit(
     n_levels = 1
     for node in range(start, stop):
         n_levels = max(n_levels, depth[node] + 1)
-    met = np.empty((n_levels, 1 << (len(weights) - 1), 2))  # F and B, by level and subset
+    ours = np.empty((n_levels, 1 << (len(weights) - 1)))  # F, by level and subset
+    theirs = np.empty_like(ours)  # B
     path, first_count = np.empty(n_levels, np.intp), np.empty(n_levels, np.intp)
     players = np.empty(len(weights), np.intp)
-    met[0, 0, 0], met[0, 0, 1] = cell[0], background[0]
+    ours[0, 0], theirs[0, 0] = cell[0], background[0]
     position = 1
     for node in range(start, stop):
         level, size = depth[node], width[node]
         if level:
             parent, source = path[level - 1], first_count[level - 1]
-            bit, inherited = 1 << slot[parent], (1 << width[parent]) - 1
-            for subset in range(1 << size):
-                ours, theirs = (
-                    met[level - 1, subset & inherited, 0],
-                    met[level - 1, subset & inherited, 1],
-                )
-                if subset & bit:
-                    if nodes.is_right[node]:
-                        ours, theirs = ours - cell[source], theirs - background[source]
-                    else:
-                        ours, theirs = cell[source], background[source]
-                    source += 1
-                met[level, subset, 0], met[level, subset, 1] = ours, theirs
+            branch = level, size, slot[parent], width[parent], nodes.is_right[node]
+            inherit(ours, cell, source, branch)
+            inherit(theirs, background, source, branch)
         if nodes.column[node] >= 0:
             path[level], first_count[level] = node, position
             players[slot[node]] = nodes.player[node]
@@ -276,13 +300,13 @@ def _credit(
             continue
         whole, first = (1 << size) - 1, nodes.score[node]
         for score in range(leaves.shape[1]):
-            means[first + score] += leaves[node, score] * met[level, whole, 0]
+            means[first + score] += leaves[node, score] * ours[level, whole]
         for member in range(size):
             bit, gain = 1 << member, 0.0
             for rest in range(1 << (size - 1)):
                 subset = (rest >> member << (member + 1)) | (rest & (bit - 1))  # without `member`
-                joined = met[level, subset | bit, 0] * met[level, whole ^ subset ^ bit, 1]
-                alone = met[level, subset, 0] * met[level, whole ^ subset, 1]
+                joined = ours[level, subset | bit] * theirs[level, whole ^ subset ^ bit]
+                alone = ours[level, subset] * theirs[level, whole ^ subset]
                 gain += weights[size, popcount(np.uint64(subset))] * (joined - alone)
             for score in range(leaves.shape[1]):
                 values[first + score, players[member]] += leaves[node, score] * gain

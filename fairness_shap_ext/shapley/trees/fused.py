@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.models.trees import TreeEnsemble
 from fairness_shap_ext.shapley.blackbox import BlackBox, batches
-from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution
+from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, Problem, Solution
 from fairness_shap_ext.shapley.runtime import in_order, kernel
 from fairness_shap_ext.shapley.standin import StandIn
-from fairness_shap_ext.shapley.trees import counting, descent, masks
+from fairness_shap_ext.shapley.trees import counting, descent, masks, patterns
 from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, bin_trees
 from fairness_shap_ext.shapley.walks import Walks
 
@@ -63,6 +63,13 @@ class FusedTrees(StandIn):
 
     def solve_sums(self, problem: Problem, budget: Budget) -> Solution:
         solution = counting.count_paths(problem, self._trees, self._bins, budget)
+        return replace(solution, method=solution.method + self.note)
+
+    def local_seconds(self, problem: LocalProblem) -> float:
+        return patterns.estimated_seconds(problem, self._trees)
+
+    def solve_rows(self, problem: LocalProblem, budget: Budget) -> Solution:
+        solution = patterns.solve_rows(problem, self._trees, self._bins, budget)
         return replace(solution, method=solution.method + self.note)
 
     def column_keys(self) -> Iterator[tuple[int, NDArray[Any]]]:
