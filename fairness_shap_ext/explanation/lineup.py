@@ -7,12 +7,15 @@ from typing import get_args
 import numpy as np
 from joblib import effective_n_jobs
 
-from fairness_shap_ext.explanation.subject import Subject
+from fairness_shap_ext.explanation.subject import Marginalization, Subject
 from fairness_shap_ext.inputs.grouped import follows
 from fairness_shap_ext.inputs.messages import require_choice, require_number
 from fairness_shap_ext.inputs.players import FeatureGroups, Players, read_players
 from fairness_shap_ext.shapley.blackbox import BlackBox
 from fairness_shap_ext.shapley.choice import Method, fastest_form, solve
+from fairness_shap_ext.shapley.conditional import choice as conditional
+from fairness_shap_ext.shapley.conditional.columns import Column, read_column
+from fairness_shap_ext.shapley.evaluator import together
 from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
 
 DEFAULT_MAX_HYBRIDS = 50_000_000
@@ -27,8 +30,12 @@ class Lineup:
     method: Method
     budget: Budget
     confidence: float | None = None  # the level of the intervals that were asked for
+    conditioned_on: list[Column] | None = None  # None where the marginalisation is marginal
 
     def solve(self, problem: Problem) -> Solution:
+        if self.conditioned_on is not None:
+            model = together(self.models)
+            return conditional.solve(problem, model, self.conditioned_on, self.method, self.budget)
         return solve(problem, self.models, self.method, self.budget)
 
 
@@ -42,7 +49,11 @@ def line_up(
     n_jobs: int | None,
     progress: bool,
     confidence: float | None = None,
+    marginalization: Marginalization = "marginal",
 ) -> Lineup:
+    require_choice("marginalization", marginalization, get_args(Marginalization))
+    if marginalization == "conditional":
+        _refuse_marginal_options(method, confidence)
     require_choice("method", method, get_args(Method))
     require_number("tolerance", tolerance, 1e-12)
     if max_evals is None:
@@ -57,13 +68,49 @@ def line_up(
     players = read_players(feature_groups, subject.table, subject.features)
     if any(reader.scorer.model.reads_group for reader in subject.readers):
         players = _with_group(players, subject)
+    conditioned_on = _conditioned_on(subject, players) if marginalization == "conditional" else None
     models = []
     for reader in subject.readers:
         columns = [*reader.columns, -1] if reader.scorer.model.reads_group else reader.columns
         own = Players(players.names, players.of_column[columns])
         models.append(fastest_form(BlackBox(reader.scorer, reader.pool, own), n_threads))
     budget = Budget(tolerance, int(max_evals), random_state, n_threads, progress)
-    return Lineup(subject, models, method, budget, confidence)
+    return Lineup(subject, models, method, budget, confidence, conditioned_on)
+
+
+def _refuse_marginal_options(method: str, confidence: float | None) -> None:
+    if method == "regression":
+        raise ValueError(
+            "method='regression' needs marginalization='marginal'. With 'conditional', use "
+            "method='auto', 'exact' or 'sampling'."
+        )
+    if confidence is not None:
+        raise ValueError(
+            f"confidence={confidence!r} needs marginalization='marginal': the intervals do not "
+            "cover the error in estimating conditional distributions. Leave one of them out."
+        )
+
+
+def _conditioned_on(subject: Subject, players: Players) -> list[Column]:
+    pool = subject.features.pool
+    if len(players) > conditional.MAX_PLAYERS or pool.n_columns > conditional.MAX_COLUMNS:
+        raise ValueError(
+            f"marginalization='conditional' takes at most {conditional.MAX_PLAYERS} players and "
+            f"{conditional.MAX_COLUMNS} columns, but X makes {len(players):,} players of "
+            f"{pool.n_columns:,} columns. Drop columns that the model does not read, or join "
+            "columns with feature_groups."
+        )
+    labels = subject.table.labels
+    columns = [
+        read_column(labels[column], int(players.of_column[position]), pool.column(position))
+        for position, column in enumerate(subject.features.columns)
+    ]
+    for reader in subject.readers:
+        if reader.scorer.model.reads_group and players.of_column[-1] not in players.of_column[:-1]:
+            groups = reader.pool.column(reader.pool.n_columns - 1)
+            codes = (groups + 1).astype(np.int32)  # an unknown group is -1
+            return [*columns, Column(players.names[-1], len(players) - 1, codes, None)]
+    return columns
 
 
 def _require_level(confidence: float) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from fairness_shap_ext.inputs.people import Levels, People, read_levels, read_pe
 from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.models import adapt
 from fairness_shap_ext.models.scoring import Output, Scorer, choose_scorer
+
+Marginalization = Literal["marginal", "conditional"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Reader:
 @dataclass(frozen=True)
 class Subject:
     table: Table
-    features: Features  # the columns that any of the models reads
+    features: Features  # the columns that play: those that any model reads, or more if conditional
     people: People
     classes: Classes
     readers: list[Reader]
@@ -47,6 +49,7 @@ def read_subject(
     positive_label: Any,
     background: Any = None,
     feature_names: Sequence[str] | None = None,
+    marginalization: Marginalization = "marginal",
 ) -> Subject:
     adapted = [adapt(model) for model in models]
     table = as_table(X, "X", feature_names)
@@ -56,6 +59,8 @@ def read_subject(
     people = read_people(table, y, sensitive_features, control_features, sample_weight)
     own = [model_columns(table, m.feature_names, m.n_features, people.described) for m in adapted]
     every = list(dict.fromkeys(column for columns in own for column in columns))
+    if marginalization == "conditional":
+        every = sorted({*every, *_undescribed(table, people, sample_weight)})
     features = read_features(table, background, every)
 
     readers, all_classes = [], []
@@ -77,6 +82,14 @@ def read_subject(
                 f"{listing(other.values)}. Name both alike with adapt(model, classes=[...])."
             )
     return Subject(table, features, people, all_classes[0], readers)
+
+
+def _undescribed(table: Table, people: People, sample_weight: Any) -> set[int]:
+    """The columns of X that were not named as labels, groups, controls or weights."""
+    named = set[int]().union(*people.described)
+    if isinstance(sample_weight, str):
+        named.add(table.position(sample_weight, "sample_weight"))
+    return set(range(table.n_columns)) - named
 
 
 def _groups_of_pool(people: People, features: Features, named: Any, background: Any) -> Levels:

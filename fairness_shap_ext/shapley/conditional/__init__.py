@@ -1,0 +1,1 @@
+"""Shapley values where absent features follow their distribution given the present ones."""
