@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from math import prod, sqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -50,6 +50,14 @@ class Network:
         self._memory = 0.5 if damped else 0.9
         self._momentum, self._energy = np.zeros((2, len(self._flat)), dtype)
         self._n_taken = 0
+
+    @classmethod
+    def with_weights(cls, weights: Sequence[NDArray[Any]]) -> Self:
+        """The network, in double precision, whose `get_weights` gave these."""
+        (n_inputs, n_hidden), depth = weights[0].shape, len(weights) // 2 - 1
+        network = cls(n_inputs, len(weights[-1]), 0, n_hidden=n_hidden, depth=depth)
+        network.set_weights(weights)
+        return network
 
     def predict(self, inputs: Array) -> Array:
         values = inputs.astype(self._flat.dtype, copy=False)
