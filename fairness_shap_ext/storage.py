@@ -1,7 +1,10 @@
 """Versioned JSON files that are written whole or not at all, and read without running code."""
 
 import shutil
+import tempfile
 import uuid
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -32,6 +35,15 @@ class Format:
         target = Path(path).expanduser().resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
+        self.require_replaceable(path)
+        _write_together({target: self.encode(content)})
+
+    def encode(self, content: object) -> bytes:
+        body = msgspec.json.encode(content, enc_hook=lambda array: array.tolist())
+        return msgspec.json.encode(_Envelope(self.name, self.version, msgspec.Raw(body)))
+
+    def require_replaceable(self, path: str | PathLike[str]) -> None:
+        target = Path(path).expanduser()
         if target.exists() and not target.is_file():
             raise FileExistsError(f"{path} exists and is not a file. Pass the path of a file.")
         if target.exists() and target.stat().st_size:
@@ -42,18 +54,6 @@ class Format:
                     f"{path} exists and is not a {self.name} file that this release can read. "
                     "Choose another path, or delete the file first."
                 ) from error
-        body = msgspec.json.encode(content, enc_hook=lambda array: array.tolist())
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            if target.exists():  # a private file stays private
-                draft.touch(mode=0o600)
-                shutil.copymode(target, draft)
-            draft.write_bytes(
-                msgspec.json.encode(_Envelope(self.name, self.version, msgspec.Raw(body)))
-            )
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def read(self, path: str | PathLike[str], kind: type[Content]) -> Content:
         """Load a file of this format as the dataclass `kind`."""
@@ -79,6 +79,68 @@ class Format:
                 f"{self.version}. Upgrade fairness-shap-ext."
             )
         return envelope.content
+
+
+def require_folder(folder: Path) -> None:
+    """Check that files could be written in `folder`, once it has been created."""
+    target = folder.resolve()
+    nearest = next(path for path in (target, *target.parents) if path.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{nearest} is a file; expected a folder. Choose another path.")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise PermissionError(
+            f"Nothing can be written in {nearest} ({error.strerror}). Choose another folder."
+        ) from error
+
+
+def write_folder(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write all of these files, or leave everything as it was. Folders are created as needed."""
+    target = folder.resolve()
+    missing = [path for path in (target, *target.parents) if not path.exists()]
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        _write_together({(target / name).resolve(): data for name, data in contents.items()})
+    except BaseException:
+        with suppress(OSError):
+            for path in missing:
+                path.rmdir()
+        raise
+
+
+def _write_together(contents: Mapping[Path, bytes]) -> None:
+    """Draft every file before any takes its place, and put the old ones back on failure."""
+    drafts = {target: _beside(target) for target in contents}
+    # The last rename completes the set, so its file needs no way back.
+    backups = {target: _beside(target) for target in list(contents)[:-1] if target.exists()}
+    placed: list[Path] = []
+    try:
+        for target, draft in drafts.items():
+            if target.exists():  # a private file stays private
+                draft.touch(mode=0o600)
+                shutil.copymode(target, draft)
+            draft.write_bytes(contents[target])
+        for target, backup in backups.items():
+            shutil.copy2(target, backup)
+        for target, draft in drafts.items():
+            placed.append(target)
+            draft.replace(target)
+    except BaseException:
+        moved = [target for target in placed if not drafts[target].exists()]
+        for target in moved if len(moved) < len(drafts) else ():
+            if target in backups:
+                backups[target].replace(target)
+            else:
+                target.unlink()
+        raise
+    finally:
+        for path in (*drafts.values(), *backups.values()):
+            path.unlink(missing_ok=True)
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".{uuid.uuid4().hex}.tmp")
 
 
 def _array(_kind: type, nested: Any) -> Any:
