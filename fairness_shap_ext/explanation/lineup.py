@@ -100,11 +100,12 @@ def _conditioned_on(subject: Subject, players: Players) -> list[Column]:
             f"{pool.n_columns:,} columns. Drop columns that the model does not read, or join "
             "columns with feature_groups."
         )
-    labels = subject.table.labels
-    columns = [
-        read_column(labels[column], int(players.of_column[position]), pool.column(position))
-        for position, column in enumerate(subject.features.columns)
-    ]
+    labels, n_rows = subject.table.labels, subject.table.n_rows
+    read = {position for reader in subject.readers for position in reader.columns}
+    columns = []
+    for position, place in enumerate(subject.features.columns):
+        column = read_column(labels[place], int(players.of_column[position]), pool.column(position))
+        columns.append(column if position in read else column.unless_identifier(n_rows))
     for reader in subject.readers:
         if reader.scorer.model.reads_group and players.of_column[-1] not in players.of_column[:-1]:
             groups = reader.pool.column(reader.pool.n_columns - 1)

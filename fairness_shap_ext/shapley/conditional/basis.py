@@ -1,7 +1,7 @@
 """Describe each column twice: by a few terms to regress on, and by bins to match on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,11 +17,14 @@ _TERMS = 256  # in all, unless there are so many columns that each has only two
 _WIDEST = 16  # terms for one column
 _CURVES = 4  # terms for the bends in a numeric column
 _ROWS_PER_CURVE = 200
+_ROWS_PER_TERM = 10
+_FEWEST_ROWS_PER_TERM = 3
 _STEPS = 512  # quantiles that a continuous column is rounded to
 _NUMERIC_BINS = 4
 _FEWEST_ROWS = 5  # of a category; rarer ones, such as people's names, are pooled
 _MAX_CATEGORIES = 5_000
 _COMMON = 0.1  # a number held by this share of the rows, as 0 often is, has a term of its own
+_COMPANY = 4  # terms for the categories that have none of their own
 _FOLDS = 5
 
 
@@ -30,7 +33,7 @@ class Variable:
     player: int
     levels: Codes  # (pool,) rows of `terms`
     terms: Floats  # (levels, terms) of mean 0 and unit covariance in the background
-    bins: Codes  # (pool,)
+    bins: Codes | None = None  # (pool,)
 
 
 @dataclass(frozen=True)
@@ -60,24 +63,32 @@ class Basis:
 
 
 def read_basis(problem: Problem, columns: Sequence[Column]) -> Basis:
-    shares = background_shares(problem, len(columns[0].codes))
-    widest = int(np.clip(_TERMS // len(columns), 2, _WIDEST))
-    curves = min(len(problem.background) // (_ROWS_PER_CURVE * len(columns)), _CURVES, widest - 1)
-    variables = [
+    n_rows, shares = len(problem.background), background_shares(problem, len(columns[0].codes))
+    widest = int(np.clip(min(_TERMS, n_rows // _ROWS_PER_TERM) // len(columns), 2, _WIDEST))
+    curves = min(n_rows // (_ROWS_PER_CURVE * len(columns)), _CURVES, widest - 1)
+    plain = [
         _categories(column, shares, widest)
         if column.numbers is None
         else _numbers(column, column.numbers, shares, widest, curves)
         for column in columns
     ]
-    plain = Basis(variables)
-    return Basis(
-        [
-            _by_company(variable, position, plain, problem, shares, widest)
-            if column.numbers is None and variable.levels.max() > widest
-            else variable
-            for position, (column, variable) in enumerate(zip(columns, variables, strict=True))
-        ]
-    )
+    variables = list(plain)
+    for position, column in enumerate(columns):
+        # Whole numbers that recur may be the codes of categories, as postcodes are.
+        if column.numbers is None or _recur(column.numbers, n_rows):
+            levels = _categories(column, shares, widest).levels
+            if levels.max() > widest + 1:
+                others = plain[:position] + plain[position + 1 :]
+                levels, terms = _by_company(levels, others, problem, shares, widest // 2)
+                variables.append(Variable(column.player, levels, _whitened(terms, levels, shares)))
+    basis = Basis(variables)
+    if n_rows < (needed := _FEWEST_ROWS_PER_TERM * len(basis.owners)):
+        raise ValueError(
+            f"{n_rows:,} background rows are too few to show how {len(columns):,} columns depend "
+            f"on each other: marginalization='conditional' needs at least {needed:,} here. Pass "
+            "more rows or fewer columns."
+        )
+    return basis
 
 
 def background_shares(problem: Problem, n_rows: int) -> Floats:
@@ -113,11 +124,11 @@ def _numbers(column: Column, numbers: Floats, shares: Floats, widest: int, curve
     means[-1] = mass[:-1] @ means[:-1] / (mass[:-1].sum() or 1)
 
     bins = np.arange(len(means))
-    if len(numbers) <= widest + 1:  # which may well be the codes of categories
+    if len(numbers) <= widest + 1:
         alone = np.bincount(levels, shares > 0, len(means)) >= _FEWEST_ROWS
         curves = 0
     else:
-        alone = mass >= _COMMON
+        alone = (mass >= _COMMON) & (mass > np.sort(mass)[-min(widest, len(mass))])
         bins = np.append(np.minimum(ranks[:-1] * _NUMERIC_BINS, _NUMERIC_BINS - 1), _NUMERIC_BINS)
     alone[-1] = True
     bends = np.cos(np.pi * ranks[:, None] * np.arange(1, curves + 1))
@@ -131,39 +142,37 @@ def _ranks(mass: Floats | Indices) -> Floats:
     return np.asarray((np.cumsum(mass) - mass / 2) / (mass.sum() or 1))
 
 
+def _recur(numbers: Floats, n_rows: int) -> bool:
+    return len(numbers) * _FEWEST_ROWS <= n_rows and bool((numbers == np.floor(numbers)).all())
+
+
 def _by_company(
-    variable: Variable, position: int, plain: Basis, problem: Problem, shares: Floats, widest: int
-) -> Variable:
+    categories: Codes, others: list[Variable], problem: Problem, shares: Floats, n_terms: int
+) -> tuple[Codes, Floats]:
     """Describe each of many categories by the mean of its rows' cells and other columns.
 
     A row's description comes from the other folds, or a postcode would give away its own people.
     """
-    n_rows, n_levels = len(shares), len(variable.terms)
+    n_rows, n_levels = len(shares), int(categories.max()) + 1
     folds = np.random.default_rng(0).permutation(n_rows) % _FOLDS
-    levels = (variable.levels * _FOLDS + folds).astype(np.int32)
+    levels = (categories * _FOLDS + folds).astype(np.int32)
     members = sparse.csc_array((shares, (levels, np.arange(n_rows))), (n_levels * _FOLDS, n_rows))
-    others = plain.variables[:position] + plain.variables[position + 1 :]
-    parts = [Basis(others).sums(members)] if others else []
     mass = members.sum(axis=1)
+    parts = [Basis(others).sums(members) if others else np.zeros((len(mass), 1))]
     if problem.background_is_x:
         inside = (problem.cells != 0).T.astype(float)
         sizes = shares @ inside
         excess = (members @ inside).toarray() - np.outer(mass, sizes)
         parts.append(excess / np.sqrt(np.maximum(sizes, 1 / n_rows)))
-    if not parts:
-        return variable
 
     sums = np.hstack(parts).reshape(n_levels, _FOLDS, -1)
     mass = mass.reshape(n_levels, _FOLDS, 1)
     whole, whole_mass = sums.sum(axis=1, keepdims=True), mass.sum(axis=1, keepdims=True)
     one_row = 1 / len(problem.background)  # which draws a small category towards the mean
     spread = (whole / np.sqrt(whole_mass + one_row))[:, 0]
-    directions = np.linalg.svd(spread, full_matrices=False)[2][: widest // 2]
+    directions = np.linalg.svd(spread, full_matrices=False)[2][: min(n_terms, _COMPANY)]
     means = (whole - sums) / (whole_mass - mass + one_row)
-    terms = means.reshape(n_levels * _FOLDS, -1) @ directions.T
-    commonest = np.eye(n_levels, widest // 2).repeat(_FOLDS, axis=0)
-    terms = _whitened(np.hstack([terms, commonest]), levels, shares)
-    return replace(variable, levels=levels, terms=terms)
+    return levels, means.reshape(n_levels * _FOLDS, -1) @ directions.T
 
 
 def _whitened(terms: Floats, levels: Codes, shares: Floats) -> Floats:

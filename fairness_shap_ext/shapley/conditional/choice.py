@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.shapley.choice import Method
 from fairness_shap_ext.shapley.conditional.basis import read_basis
 from fairness_shap_ext.shapley.conditional.columns import Column
@@ -28,21 +29,28 @@ _FEASIBLE = 2**34
 def solve(
     problem: Problem, model: Evaluator, columns: Sequence[Column], method: Method, budget: Budget
 ) -> Solution:
+    note = model.note
+    if set_aside := [column.name for column in columns if column.is_set_aside]:
+        note += f" (identifiers, not conditioned on: {listing(set_aside)})"
     wide = many_valued(columns)
     patterns = None if wide else Patterns.of(problem, columns)
     if method == "exact":
-        return _enumerate(problem, model, _exactly(problem, patterns, wide), budget)
+        return _enumerate(problem, model, _exactly(problem, patterns, wide), budget, note)
 
     if patterns and patterns.are_few(len(problem.background)) and patterns.are_matched():
         if method == "auto" and _cost(problem, patterns) <= _CHEAP:
-            return _enumerate(problem, model, patterns, budget)
+            return _enumerate(problem, model, patterns, budget, note)
         rule = Rule([(column.player, column.codes) for column in columns], 1, leave_out=False)
         basis, name = read_basis(problem, columns), "conditional sampling on exact matches"
     else:
         basis, name = read_basis(problem, columns), "conditional sampling on adjusted matches"
-        bins = [(variable.player, variable.bins) for variable in basis.variables]
+        bins = [
+            (variable.player, variable.bins)
+            for variable in basis.variables
+            if variable.bins is not None
+        ]
         rule = Rule(bins, _FEWEST_DONORS, leave_out=True)
-    return estimate(problem, model, basis, rule, budget, name + model.note)
+    return estimate(problem, model, basis, rule, budget, name + note)
 
 
 def _cost(problem: Problem, patterns: Patterns) -> float:
@@ -71,13 +79,15 @@ def _exactly(problem: Problem, patterns: Patterns | None, wide: Column | None) -
     )
 
 
-def _enumerate(problem: Problem, model: Evaluator, patterns: Patterns, budget: Budget) -> Solution:
+def _enumerate(
+    problem: Problem, model: Evaluator, patterns: Patterns, budget: Budget, note: str
+) -> Solution:
     budget.require(model.n_rows)
     outputs, _ = model.ends()
     return Solution(
         enumerate_conditionals(problem, patterns, outputs, budget.progress)[None],
         problem.cells @ outputs[: problem.cells.shape[1]],
         np.average(outputs[problem.background], 0, problem.background_weights),
-        "conditional enumeration" + model.note,
+        "conditional enumeration" + note,
         model.n_rows,
     )

@@ -1,6 +1,6 @@
 """The columns that are conditioned on, whatever their dtype, as numbered values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from fairness_shap_ext.shapley.problem import Floats
 
 Codes = NDArray[np.int32]
 
+_FEWEST_NAMES = 17
+_DISTINCT_SHARE = 0.95
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _TIMES = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
 
@@ -23,10 +25,22 @@ class Column:
     player: int
     codes: Codes  # (pool,)
     numbers: Floats | None  # ascending, one for each code but the gap's; None for categories
+    is_set_aside: bool = False
 
     @property
     def n_values(self) -> int:
         return int(np.count_nonzero(np.bincount(self.codes)))
+
+    def unless_identifier(self, n_rows: int) -> "Column":
+        """Set aside a column that names or counts the first `n_rows`, by making it constant."""
+        distinct = np.unique(self.codes[:n_rows])
+        if len(distinct) < max(_FEWEST_NAMES, _DISTINCT_SHARE * n_rows):
+            return self
+        if self.numbers is not None:
+            numbers = self.numbers[distinct[distinct < len(self.numbers)]]
+            if not np.isfinite(numbers).all() or (np.diff(numbers) != 1).any():
+                return self
+        return replace(self, codes=np.zeros_like(self.codes), numbers=None, is_set_aside=True)
 
 
 def read_column(name: str, player: int, values: Any) -> Column:

@@ -26,7 +26,6 @@ from fairness_shap_ext.shapley.sampling import (
 
 _MAX_ENUMERATED = 13  # players, in the additive part
 _FIRST_ORDERS = 4  # for each replicate
-_MAX_ADDITIVE_ORDERS = 2**13  # likewise; they cost no evaluations, so max_evals cannot stop them
 _CROWD_PER_WALK = 16  # rows whose matching costs about as much as one walk
 _FEWEST_WALKS = 64  # for each order, in all cells together
 _TASK_HYBRIDS = 2**16
@@ -44,9 +43,9 @@ def estimate(
     cell_means = problem.cells @ outputs[: problem.cells.shape[1]]
     totals = cell_means - additive.centre
     random = np.random.default_rng(budget.random_state)
-    known = _additive_values(problem, additive, budget, random)
+    affordable = (budget.max_evals - n_evals) // walk_cost  # walks for each replicate and cell
+    known = _additive_values(problem, additive, budget, affordable, random)
 
-    affordable = (budget.max_evals - n_evals) // walk_cost
     n_walks = ceil(max(remainder.crowd_size / _CROWD_PER_WALK, _FEWEST_WALKS) / problem.n_cells)
     n_walks = max(min(n_walks, affordable // _FIRST_ORDERS), 1)
     sightings = walks_to_meet_rare_effects(outputs, budget)
@@ -75,9 +74,9 @@ def estimate(
 
 
 def _additive_values(
-    problem: Problem, additive: Additive, budget: Budget, random: np.random.Generator
+    problem: Problem, additive: Additive, budget: Budget, most: int, random: np.random.Generator
 ) -> Floats:
-    """Most of the variance between orders lies here, where an order is cheap."""
+    """Most of the variance between orders lies here, where an order needs no model."""
     if problem.n_players <= _MAX_ENUMERATED:
         return additive.values(budget.progress)
 
@@ -87,7 +86,7 @@ def _additive_values(
         )
 
     sampler = _Orders(gains, random.random((REPLICATES, problem.n_players)), REPLICATES, 1)
-    limits = _FIRST_ORDERS, _MAX_ADDITIVE_ORDERS
+    limits = _FIRST_ORDERS, most
     return sampler.until(problem, np.asarray, 0.75 * budget.tolerance, *limits, budget.progress)[0]
 
 

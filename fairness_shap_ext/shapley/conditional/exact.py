@@ -19,8 +19,8 @@ from fairness_shap_ext.shapley.enumeration import _examples, _join
 from fairness_shap_ext.shapley.problem import Floats, Problem, shapley_weights
 from fairness_shap_ext.shapley.runtime import Progress
 
-_ROWS_PER_PATTERN = 20  # a row's own output then makes up a twentieth of its mean at most
-_SMALL_GRID = 1_024  # combinations of values
+_ROWS_PER_PATTERN = 50  # a row's own output is then a small part of the mean of its matches
+_SMALL_GRID = 256, 1_024  # combinations of values; the more only with two rows for each
 _FEW_VALUES = 16
 
 
@@ -62,7 +62,8 @@ class Patterns:
     def are_few(self, n_background: int) -> bool:
         """Whether the table is small, or so crowded that its counts can stand for the truth."""
         sizes = [int(values.max()) + 1 for values in self.codes]
-        is_small = max(sizes) <= _FEW_VALUES and prod(sizes) <= _SMALL_GRID
+        grid = float(np.clip(n_background / 2, *_SMALL_GRID))
+        is_small = max(sizes) <= _FEW_VALUES and prod(sizes) <= grid
         return is_small or len(self) * _ROWS_PER_PATTERN <= n_background
 
 
