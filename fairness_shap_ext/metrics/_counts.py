@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairness_shap_ext.inputs.people import Levels
+from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.metrics._rows import Rows
 from fairness_shap_ext.shapley.problem import Floats
 
@@ -26,8 +28,8 @@ class Counts:
 
 
 def count(y: Any, y_pred: Any, sensitive_features: Any, sample_weight: Any) -> Counts:
-    """Count some rows. What only all rows can show, such as a lone group, is left to the measure."""
-    rows = Rows(y_pred, "y_pred")
+    """Count some rows. Faults that only all rows can show are left to the measure."""
+    rows = Rows(y, "y") if isinstance(y, pd.Series) else Rows(y_pred, "y_pred")
     decisions, weights = rows.labels(y_pred, "y_pred"), rows.weights(sample_weight)
     truth = None if y is None else rows.labels(y, "y")
     if sensitive_features is None:
@@ -36,23 +38,15 @@ def count(y: Any, y_pred: Any, sensitive_features: Any, sample_weight: Any) -> C
         groups = rows.groups(sensitive_features, weights)
         title = groups.title
     labels = _in_order([*decisions.values, *(truth.values if truth else ())])
-    first_cell = (groups.codes + 1) * len(labels)  # rows of no known group fill a spare line
-    size = (len(groups.values) + 1) * len(labels)
-
-    def cells(given: Levels) -> Any:
-        return first_cell + _positions(given.values, labels)[given.codes]
-
-    def tally(cell: Any, weight: Any) -> Floats:
-        return np.bincount(cell, weight, size).reshape(-1, len(labels))[1:].astype(np.float64)
-
-    decided_cells = cells(decisions)
-    decided = tally(decided_cells, weights)
+    given = _positions(decisions.values, labels)[decisions.codes]
+    decided = _tally(groups, given, len(labels), weights)
     actual = correct = np.zeros_like(decided)
     if truth is not None:
-        true_cells = cells(truth)
-        right = true_cells == decided_cells
-        actual = tally(true_cells, weights)
-        correct = tally(true_cells, right if weights is None else right * weights)
+        true = _positions(truth.values, labels)[truth.codes]
+        # One pass counts both, with the right decisions in a second set of columns.
+        both = _tally(groups, true + len(labels) * (true == given), 2 * len(labels), weights)
+        wrong, correct = np.hsplit(both, 2)
+        actual = wrong + correct
     return Counts(groups.values, labels, decided, actual, correct, title)
 
 
@@ -65,6 +59,15 @@ def total(parts: Sequence[Counts]) -> Counts:
         lines, columns = np.ix_(_positions(part.groups, groups), _positions(part.labels, labels))
         sums[:, lines, columns] += (part.decided, part.actual, part.correct)
     return Counts(groups, labels, sums[0], sums[1], sums[2], parts[0].title)
+
+
+def _tally(groups: Levels, columns: Indices, n_columns: int, weights: Floats | None) -> Floats:
+    if groups.membership is not None:
+        shares = groups.membership.T * (1 if weights is None else weights)
+        return np.reshape([np.bincount(columns, s, n_columns) for s in shares], (-1, n_columns))
+    cells = (groups.codes + 1) * n_columns + columns  # rows of no known group fill a spare line
+    sums = np.bincount(cells, weights, (len(groups.values) + 1) * n_columns)
+    return sums.reshape(-1, n_columns)[1:].astype(np.float64)
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:

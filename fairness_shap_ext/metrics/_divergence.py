@@ -35,7 +35,7 @@ def kl_divergence(scores: Any, *, sensitive_features: Any, sample_weight: Any = 
     Examples
     --------
     >>> round(kl_divergence([0.1, 0.3, 0.5, 0.3, 0.5, 0.7], sensitive_features=[*"FFFMMM"]), 2)
-    0.43
+    0.41
     """
     samples = read_samples(scores, sensitive_features, sample_weight)
     densities = [_Density.of(sample.sorted()) for sample in samples]

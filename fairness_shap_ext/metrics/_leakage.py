@@ -60,7 +60,7 @@ def leakage(
         raise TypeError(
             f"attacker is a {type(attacker).__name__}. Pass a classifier with predict_proba."
         )
-    samples = read_samples(scores, sensitive_features, sample_weight)
+    samples = read_samples(scores, sensitive_features, sample_weight, may_be_soft=False)
     if len(samples) > MAX_GROUPS:
         raise ValueError(
             f"sensitive_features has {len(samples):,} groups; leakage takes {MAX_GROUPS}. "

@@ -79,12 +79,13 @@ class Crowd:
         return found
 
     def _scan(self, queries: Indices, k: int) -> Floats:
-        """``|q|² + |x|² - 2 q·x`` in single precision, less its worst rounding, is a lower bound."""
+        """Bound distances by ``|q|² + |x|² - 2 q·x`` in float32, less its worst rounding."""
         found = _no_rings(len(queries), k)
         shrink = 1 - 2 * (self.space.n_dimensions + 8) * float(np.finfo(np.float32).eps)
         asked = self.space.sketch(self.rows[queries])
         own = shrink * np.einsum("ij,ij->i", asked, asked)
-        unit = np.sqrt(own.max()) or 1.0  # keeps single precision within its range
+        typical = np.abs(self.space.sketch(self.rows[:_BLOCK])).max()
+        unit = max(np.sqrt(own.max()), typical) or 1.0  # keeps float32 within its range
         left = np.column_stack([asked * (-2 / unit), np.ones(len(asked))]).astype(np.float32)
         for start in range(0, len(self.rows), _BLOCK):
             block = self.space.sketch(self.rows[start : start + _BLOCK])

@@ -75,7 +75,8 @@ def dtw_distance(scores: Any, *, sensitive_features: Any, normalize: bool = Fals
     >>> dtw_distance([1, 2, 2, 4, 5], sensitive_features=[*"FFMMM"])
     6.0
     """
-    samples = [s.sorted() for s in read_samples(scores, sensitive_features, None)]
+    unsorted = read_samples(scores, sensitive_features, None, may_be_soft=False)
+    samples = [sample.sorted() for sample in unsorted]
     warn_if_constant(samples)
     return max(
         _warp(p, q) / (len(p) + len(q) if normalize else 1)

@@ -30,7 +30,7 @@ class Space:
         return len(self.scale) + sum(min(count, _BUCKETS) for count in self.n_codes)
 
     def sketch(self, rows: Indices) -> Floats:
-        """Coordinates that never overstate a distance, and give it unless a column has many codes."""
+        """Coordinates that give the distances, or less where a column has many codes."""
         points = np.zeros((len(rows), self.n_dimensions))
         start = len(self.scale)
         np.multiply(self.numbers[rows] - self.centre, self.scale, out=points[:, :start])

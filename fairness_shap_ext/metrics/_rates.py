@@ -17,7 +17,7 @@ def p_rule(
         Decisions; scores are refused.
     sensitive_features : array, Series or frame
         Each row's group. Several columns mean their intersections. Rows with a missing value
-        are left out.
+        are left out. With `SoftGroups`, a row counts in each group by its probability.
     positive_label : optional
         The favourable decision; default 1, or else the last. Text labels require it.
     sample_weight : array-like, optional

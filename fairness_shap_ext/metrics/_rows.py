@@ -13,7 +13,7 @@ import pandas as pd
 from fairness_shap_ext.inputs.columns import one_column, read_columns
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import MAX_LEVELS, Levels, read_levels, read_people
-from fairness_shap_ext.inputs.table import Indices, PandasTable, Table
+from fairness_shap_ext.inputs.table import ArrayTable, Indices, PandasTable, Table
 from fairness_shap_ext.shapley.problem import Floats
 
 _X_IN_A_MESSAGE = re.compile(r"(?<= of )X\b|(?<= but )X(?= has)|X(?=\.index)")
@@ -27,9 +27,9 @@ class Rows:
             raise TypeError(f"{name} is a {type(first).__name__}. Pass one value for each row.")
         if not len(first):
             raise ValueError(f"{name} is empty. Pass at least one row.")
-        is_indexed = isinstance(first, pd.Series | pd.DataFrame)
-        index = first.index if is_indexed else pd.RangeIndex(len(first))
-        self._table: Table = PandasTable(pd.DataFrame(index=index))
+        self._table: Table = ArrayTable(np.empty((len(first), 0)), None)
+        if isinstance(first, pd.Series | pd.DataFrame):  # others' indexes are checked against it
+            self._table = PandasTable(pd.DataFrame(index=first.index))
         self._name = name
 
     def weights(self, sample_weight: Any) -> Floats | None:
@@ -124,11 +124,24 @@ class Sample:
         return Sample(self.group, self.scores[order, 0], self.weights[order])
 
 
-def read_samples(scores: Any, sensitive_features: Any, sample_weight: Any) -> list[Sample]:
+def read_samples(
+    scores: Any, sensitive_features: Any, sample_weight: Any, *, may_be_soft: bool = True
+) -> list[Sample]:
     rows = Rows(scores, "scores")
     numbers, weights = rows.scores(scores), rows.weights(sample_weight)
     groups = rows.groups(sensitive_features, weights)
     require_two(groups.values)
+    if groups.membership is not None:
+        if not may_be_soft:
+            raise TypeError(
+                "sensitive_features holds probabilities, but this measure needs each row's own "
+                "group. Pass known groups, or use ks_statistic."
+            )
+        shares = groups.membership.T * (1 if weights is None else weights)
+        return [
+            Sample(group, numbers[share > 0], share[share > 0])
+            for group, share in zip(groups.values, shares, strict=True)
+        ]
     return [
         Sample(group, numbers.take(members, axis=0), None if weights is None else weights[members])
         for group, members in zip(groups.values, _members(groups), strict=True)
