@@ -1,5 +1,6 @@
 """Pose a game to the engines, and turn their answer into results."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,6 +12,9 @@ from fairness_shap_ext.explanation.result import FairnessExplanation, GroupRate
 from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.games import Game, weigh
 from fairness_shap_ext.inputs.messages import warn
+from fairness_shap_ext.shapley.evaluator import together
+from fairness_shap_ext.shapley.intervals import Design, total_margins, value_margins
+from fairness_shap_ext.shapley.intervals_sample import measure_pulls
 from fairness_shap_ext.shapley.problem import Floats, Problem, standard_error
 
 _ROUNDING = 1e-14  # relative to the outputs; what is smaller is reported as exactly 0
@@ -24,7 +28,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     # Two classes share one score s: the first class has 1 - s, or -s on the margin.
     binary = len(classes.values) == 2
     to_classes = np.array([[-1.0], [1.0]]) if binary else np.eye(len(classes.values))
-    offset = np.array([float(output != "margin"), 0.0]) if binary else 0.0
+    offset = np.array([float(output != "margin"), 0.0]) if binary else np.zeros(1)
     readings = [np.kron(factors, to_classes) for factors in sums]  # (classes, all models' scores)
 
     each_cell = sparse.eye_array(len(weights.cell_mass))
@@ -81,9 +85,37 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
             method=solution.method,
             n_evals=solution.n_evals,
             converged=solution.converged,
+            soft_groups=groups is not None and groups.membership is not None,
         )
 
-    return list(map(result, sums, readings, np.split(replicates, len(sums), axis=1)))
+    groups = subject.people.groups if game.compares_groups else None
+    results = list(map(result, sums, readings, np.split(replicates, len(sums), axis=1)))
+    if lineup.confidence is None:
+        return results
+    design = Design(problem, by_cell, float(lineup.confidence))
+    pulls = measure_pulls(problem, together(lineup.models), budget, solution.n_evals)
+
+    def with_intervals(
+        e: FairnessExplanation, factors: Floats, reading: Floats
+    ) -> FairnessExplanation:
+        of_values = reported(value_margins(design, pulls, reading))
+        of_totals = reported(total_margins(design, pulls, reading, offset * factors.sum()))
+        totals = e.total[:, None] + of_totals[:, None] * [-1, 1]
+        return replace(
+            e,
+            confidence=design.confidence,
+            interval=e.values[..., None] + of_values[..., None] * [-1, 1],
+            total_interval=totals if output == "margin" else _within_reach(totals, game, factors),
+            n_evals=e.n_evals + pulls.n_evals,
+        )
+
+    return list(map(with_intervals, results, sums, readings))
+
+
+def _within_reach(totals: Floats, game: Game, factors: Floats) -> Floats:
+    """Each model's rates lie between 0 and 1."""
+    low, high = factors.clip(max=0).sum(), factors.clip(min=0).sum()
+    return totals.clip(low - high, high - low) if game.compares_groups else totals.clip(low, high)
 
 
 def background_of(subject: Subject) -> tuple[np.ndarray, Floats]:

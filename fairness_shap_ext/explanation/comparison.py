@@ -52,7 +52,8 @@ class Comparison:
             for game in filter(None, (self, self.accuracy))
             for name, e in game.parts.items()
         ]
-        return pd.concat(frames, ignore_index=True)
+        frame = pd.concat(frames, ignore_index=True)
+        return frame.assign(soft_groups=True) if self.original.soft_groups else frame
 
     def plot(self, contrast: int | str | None = None, *, max_features: int = 15) -> Figure:
         """Draw a row of three waterfalls for accuracy, and one for each contrast.

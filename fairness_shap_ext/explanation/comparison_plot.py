@@ -48,7 +48,8 @@ def plot_comparison(r: Comparison, contrast: int | str | None, max_features: int
         for ax, centre in zip(panels, limits.mean(axis=1), strict=True):
             ax.set_xlim(centre + np.ptp(limits, axis=1).max() * np.array([-0.5, 0.5]))
 
-    notes = wording.caption(r.perturbation, error_bars=bool((first.std_error > 0).any()))
+    error_bars = first.interval is not None or bool((first.std_error > 0).any())
+    notes = wording.caption(r.perturbation, error_bars=error_bars)
     if contrast is None and len(shown) < len(first.contrasts):
         notes.append(f"Showing the {len(shown)} largest gaps of {len(first.contrasts):,} contrasts")
     caption = wording.wrap(". ".join(notes), 170, lines=4)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_FEATURES, _MAX_CONTRASTS, _MAX_RATES, _MAX_COMPARED = 15, 6, 16, 3
 _WIDTH, _LABEL_WIDTH = 100, 36
 _GAP = "   "
+_BY_CONTRAST = ("values", "std_error", "total", "base_values", "interval", "total_interval")
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def _sections(shown: FairnessExplanation | Comparison) -> list[_Section]:
     ]
     if e.decision_rule:
         heading.append(_Line(f"Decision rule: {e.decision_rule}"))
+    if e.soft_groups:
+        heading.append(_Line(wording.SOFT_GROUPS))
     method: _Section = [_Line(f"Method: {e.method}; evaluations: {e.n_evals:,}")]
     if not e.converged:
         method.append(_Line(wording.NOT_CONVERGED, strong=True))
@@ -89,7 +92,8 @@ def _side_by_side(r: Comparison) -> list[_Section]:
     for c in shown:
         fields: dict[str, Any] = {
             field: np.array([getattr(e, field)[c] for e in r.parts.values()])
-            for field in ("values", "std_error", "total", "base_values")
+            for field in _BY_CONTRAST
+            if getattr(first, field) is not None
         }
         columns = replace(first, contrasts=[name.capitalize() for name in r.parts], **fields)
         sections.append([_Line(wording.title(first, [c]), strong=True), *_values(columns)])
@@ -106,7 +110,8 @@ def _values(e: FairnessExplanation) -> _Section:
     sums = {"Base value": e.base_values} if np.nan_to_num(e.base_values[shown]).any() else {}
     sums["Total"] = e.total
     columns = [[*rows.names, *sums]]
-    for c, values, errors in zip(shown, rows.values, rows.errors, strict=True):
+    for position, c in enumerate(shown):
+        values, errors = rows.values[position], rows.errors[position]
         cells = [wording.number(v, rows.decimals) for v in values]
         cells += [
             wording.number(v[c], rows.decimals, signed=not e.base_values[c]) for v in sums.values()
@@ -115,17 +120,25 @@ def _values(e: FairnessExplanation) -> _Section:
             f" ({wording.number(error, rows.decimals, signed=False)})" if error > 0 else ""
             for error in np.pad(errors, (0, len(sums)))
         ]
-        # Padded so that the values line up whether or not an error follows them.
-        room = max(map(len, brackets))
-        columns.append([a + b.ljust(room) for a, b in zip(cells, brackets, strict=True)])
+        cells = _joined(cells, brackets)
+        if rows.intervals is not None and e.total_interval is not None:
+            ends = [*rows.intervals[position], *[[np.nan] * 2] * (len(sums) - 1)]
+            ends.append(e.total_interval[c])
+            signs = [True] * len(values) + [not e.base_values[c]] * len(sums)
+            cells = _joined(cells, [*map(_interval, ends, [rows.decimals] * len(ends), signs)])
+        columns.append(cells)
     header = ["Feature", *(e.contrasts[c] for c in shown)]
     body = [list(row) for row in zip(*columns, strict=True)]
     section: _Section = [_Table(header, body, n_sums=len(sums))]
 
     if (e.std_error[shown] > 0).any():
-        section.append(_Line("Monte Carlo standard errors are in brackets."))
+        kind = "brackets" if e.interval is None else "round brackets"
+        section.append(_Line(f"Monte Carlo standard errors are in {kind}."))
     elif not np.isnan(e.total[shown]).all():
-        section.append(_Line("Standard errors are 0."))
+        errors_of = "Standard" if e.interval is None else "Monte Carlo standard"
+        section.append(_Line(f"{errors_of} errors are 0."))
+    if e.interval is not None:
+        section.append(_Line(f"In square brackets: {wording.intervals(e)}."))
     if undefined := np.isnan(e.total).sum():
         section.append(_Line(f"{wording.UNDEFINED}: {undefined:,} of {count:,} contrasts."))
     if len(shown) < count:
@@ -135,6 +148,18 @@ def _values(e: FairnessExplanation) -> _Section:
     return section
 
 
+def _joined(cells: list[str], suffixes: list[str]) -> list[str]:
+    """Padded so that the values line up whether or not anything follows them."""
+    room = max(map(len, suffixes))
+    return [cell + suffix.ljust(room) for cell, suffix in zip(cells, suffixes, strict=True)]
+
+
+def _interval(ends: Any, places: int, signed: bool) -> str:
+    if np.isnan(ends).any():
+        return ""
+    return f" [{', '.join(wording.number(end, places, signed=signed) for end in ends)}]"
+
+
 def _groups(e: FairnessExplanation) -> _Section:
     section: _Section = []
     rates = _extreme_rates(e.rates)
@@ -142,7 +167,8 @@ def _groups(e: FairnessExplanation) -> _Section:
     if rates:
         skip = 0 if any(r.stratum for r in rates) else 1
         body = [[r.stratum, r.group, f"{r.size:,}", _rate(r.rate, places)][skip:] for r in rates]
-        section.append(_Table(["Stratum", "Group", "Rows", "Rate"][skip:], body, 2 - skip))
+        header = ["Stratum", "Group", "Expected rows" if e.soft_groups else "Rows", "Rate"]
+        section.append(_Table(header[skip:], body, 2 - skip))
     if len(rates) < len(e.rates):
         section.append(
             _Line(f"Showing the {len(rates)} most extreme of {len(e.rates):,}; .rates has all.")

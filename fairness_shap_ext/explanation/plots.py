@@ -32,7 +32,7 @@ class _Bars(NamedTuple):
     y: NDArray[np.float64]
     starts: NDArray[np.float64]
     widths: NDArray[np.float64]
-    reach: NDArray[np.float64]  # half of each error bar; 0 for none
+    reach: NDArray[np.float64]  # (bars, 2): how far each error bar runs down and up; 0 for none
 
 
 def plot(
@@ -94,7 +94,7 @@ def waterfall(
     rows = wording.feature_rows(e, [contrast], max_features, _feature_positions(e, order))
     names = [*rows.names, "Total"]
     base, total = e.base_values[contrast], e.total[contrast]
-    values, reach = rows.values[0], _reach(rows, n_sums=1)[0]
+    values, reach = rows.values[0], _reach(e, [contrast], rows, n_sums=1)[0]
     if np.isnan(total):
         _say_undefined(ax)
     else:
@@ -127,7 +127,7 @@ def _bar_plot(e: FairnessExplanation, chosen: list[int], ax: Axes | None, limit:
     sums["Total"] = e.total[shown]
     names = [*rows.names, *sums]
     values = np.column_stack([rows.values, *sums.values()])
-    reach = _reach(rows, len(sums))
+    reach = _reach(e, shown, rows, len(sums))
     labels = [[wording.number(value, rows.decimals) for value in row] for row in values]
     contrasts = [e.contrasts[c] for c in shown]
 
@@ -137,6 +137,7 @@ def _bar_plot(e: FairnessExplanation, chosen: list[int], ax: Axes | None, limit:
         size = _points("small") * np.clip(_width(ax) / inches, 0.5, 1)
         # Sums appear only as numbers: their bars would dwarf the rest of a narrow column.
         values[:, len(rows.names) :] *= 0
+        reach[:, len(rows.names) :] = 0
         _draw_columns(ax, contrasts, values, reach, labels, size)
     else:
         ax = ax or _new_axes(len(names), row_inches=max(0.3, 0.19 * len(shown)))
@@ -164,7 +165,7 @@ def _bar_plot(e: FairnessExplanation, chosen: list[int], ax: Axes | None, limit:
 
 def _draw_grouped(
     ax: Axes,
-    values: NDArray[np.float64],  # (contrasts, rows), as are reach and labels
+    values: NDArray[np.float64],  # (contrasts, rows), as are labels and the first axes of reach
     reach: NDArray[np.float64],
     labels: list[list[str]],
     colors: list[str],
@@ -172,7 +173,7 @@ def _draw_grouped(
     count, n_rows = values.shape
     height = 0.84 / count
     y = np.arange(n_rows) + height * (np.arange(count)[:, None] - (count - 1) / 2)
-    bars = _Bars(y.ravel(), np.zeros(values.size), values.ravel(), reach.ravel())
+    bars = _Bars(y.ravel(), np.zeros(values.size), values.ravel(), reach.reshape(-1, 2))
     _draw_bars(ax, bars, colors, 0.9 * height)
     _label_tips(ax, bars, [label for row in labels for label in row])
     ax.axvline(0, color=_TOTAL, linewidth=0.8)
@@ -196,13 +197,13 @@ def _draw_columns(
     size: float,
 ) -> None:
     """Give each contrast a column on a common scale, where colours would be too many to match."""
-    step = 2.15 * ((np.abs(values) + reach).max() or 1)
+    step = 2.15 * ((np.abs(values) + reach.max(axis=-1)).max() or 1)
     zeros, y = step * np.arange(len(values)), np.arange(values.shape[1], dtype=float)
     for zero, row, spread, texts in zip(zeros, values, reach, labels, strict=True):
         _draw_bars(ax, _Bars(y, np.full_like(y, zero), row, spread), _sign_colors(row))
         ax.axvline(zero, color=_TOTAL, linewidth=0.8)
         # Across the zero line from its bar, a label stays clear of the next column.
-        places = zero - np.copysign(np.maximum(spread - np.abs(row), 0), row)
+        places = zero - np.copysign(np.maximum(spread.max(axis=1) - np.abs(row), 0), row)
         for text, x, at, negative in zip(texts, places, y, np.signbit(row), strict=True):
             _write(ax, text, x, at, rightwards=negative, fontsize=size)
     ax.set_xlim(-step / 2, zeros[-1] + step / 2)
@@ -214,21 +215,23 @@ def _draw_columns(
 def _draw_bars(ax: Axes, bars: _Bars, colors: list[str], height: float = 0.7) -> None:
     y, starts, widths, reach = bars
     ax.barh(y, widths, height, starts, color=colors, linewidth=0)
-    if (known := reach > 0).any():
+    if (known := reach.any(axis=1)).any():
         x, ink = (starts + widths)[known], plt.rcParams["text.color"]
-        ax.errorbar(x, y[known], xerr=reach[known], fmt="none", c=ink, lw=0.7, capsize=1.5, mew=0.5)
+        spread = reach[known].T
+        ax.errorbar(x, y[known], xerr=spread, fmt="none", c=ink, lw=0.7, capsize=1.5, mew=0.5)
 
 
 def _label_tips(ax: Axes, bars: _Bars, labels: list[str], **style: Any) -> None:
     """Write each label beyond its bar and error bar, and widen the axis to hold it."""
     y, starts, widths, reach = bars
     signs = np.where(widths < 0, -1, 1)
-    tips = starts + widths + signs * reach
+    low, high = starts + widths - reach[:, 0], starts + widths + reach[:, 1]
+    tips = np.where(widths < 0, low, high)
     for label, x, at, sign in zip(labels, tips, y, signs, strict=True):
         _write(ax, label, x, at, rightwards=sign > 0, **style)
     inches = 0.8 * _width(ax)  # a layout engine may yet narrow the axes
     share = min(_inches(labels) / inches, 0.35)
-    span = np.ptp([starts, tips, tips - 2 * signs * reach]) or 1
+    span = np.ptp([starts, low, high]) or 1
     ends = tips + signs * span * share / (1 - 2 * share)
     # Data limits, unlike set_xlim, add up over panels that share the axis.
     ax.update_datalim(np.column_stack([ends, y]))
@@ -286,8 +289,17 @@ def _fit_figure(ax: Axes) -> None:
         figure.subplots_adjust(*((inner.get_points() - outer.p0) / outer.size).ravel())
 
 
-def _reach(rows: wording.Rows, n_sums: int) -> NDArray[np.float64]:
-    return np.pad(wording.Z_95 * np.nan_to_num(rows.errors), [(0, 0), (0, n_sums)])
+def _reach(
+    e: FairnessExplanation, contrasts: list[int], rows: wording.Rows, n_sums: int
+) -> NDArray[np.float64]:
+    """(contrasts, rows and sums, 2): the intervals if there are any, or else Monte Carlo's."""
+    reach = np.zeros((len(contrasts), len(rows.names) + n_sums, 2))
+    if rows.intervals is None or e.total_interval is None:
+        reach[:, :-n_sums] = wording.Z_95 * rows.errors[..., None]
+    else:
+        reach[:, :-n_sums] = rows.intervals - rows.values[..., None]
+        reach[:, -1] = e.total_interval[contrasts] - e.total[contrasts, None]
+    return np.abs(np.nan_to_num(reach))
 
 
 def _sign_colors(values: NDArray[np.float64]) -> list[str]:

@@ -27,7 +27,7 @@ class GroupRate:
 
     stratum: str  # "" where the game has a single stratum
     group: str
-    size: int  # rows, before any sample weights
+    size: int  # rows, before any sample weights; the expected number under `SoftGroups`
     rate: float | None  # None where the group has no rows in the stratum
 
 
@@ -59,6 +59,15 @@ class FairnessExplanation:
         Rows and hybrid rows that were scored.
     converged : bool
         Whether every `std_error` met the tolerance.
+    confidence : float or None
+        The level of the intervals; None, as they are, unless it was asked for.
+    interval : ndarray of shape (contrasts, players, 2), or None
+        The low and high ends for each value, from the sampling of people. Each row counts as one
+        person, whatever its weight. The Monte Carlo error is not included.
+    total_interval : ndarray of shape (contrasts, 2), or None
+        The same for each gap.
+    soft_groups : bool
+        Whether the groups were probabilities, so that every rate is an estimate.
 
     Examples
     --------
@@ -86,6 +95,10 @@ class FairnessExplanation:
     method: str
     n_evals: int
     converged: bool
+    confidence: float | None = None
+    interval: NDArray[np.float64] | None = None
+    total_interval: NDArray[np.float64] | None = None
+    soft_groups: bool = False
 
     def __post_init__(self) -> None:
         shape = (len(self.contrasts), len(self.feature_names))
@@ -94,6 +107,13 @@ class FairnessExplanation:
             raise ValueError(
                 f"values, std_error, total and base_values have shapes {shapes}, which do not "
                 f"fit {shape[0]} contrasts and {shape[1]} features."
+            )
+        found = [a if a is None else a.shape for a in (self.interval, self.total_interval)]
+        expected = [None, None] if self.confidence is None else [(*shape, 2), (shape[0], 2)]
+        if found != expected:
+            raise ValueError(
+                f"interval and total_interval have shapes {found}; with "
+                f"confidence={self.confidence} they should have {expected}."
             )
 
     @property
@@ -107,8 +127,12 @@ class FairnessExplanation:
         return max(gaps, default=float("nan"))
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a pandas frame with one row for each contrast and feature."""
-        return pd.DataFrame(
+        """Return a pandas frame with one row for each contrast and feature.
+
+        Where there is an `interval`, it adds ``interval_low``, ``interval_high`` and
+        ``confidence``. Under `SoftGroups` it adds ``soft_groups``.
+        """
+        frame = pd.DataFrame(
             {
                 "game": self.game,
                 "output": self.output,
@@ -118,6 +142,10 @@ class FairnessExplanation:
                 "std_error": self.std_error.ravel(),
             }
         )
+        if self.interval is not None:
+            low, high = self.interval.reshape(-1, 2).T
+            frame = frame.assign(interval_low=low, interval_high=high, confidence=self.confidence)
+        return frame.assign(soft_groups=True) if self.soft_groups else frame
 
     def to_shap(self) -> shap.Explanation:
         """Return a 2-D ``shap.Explanation``, contrasts by features; shap's plots take a row."""
@@ -133,7 +161,9 @@ class FairnessExplanation:
         max_features: int = 15,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw one contrast as a waterfall, or several as bars, with 95% error bars.
+        """Draw one contrast as a waterfall, or several as bars.
+
+        The error bars show `interval` where there is one, and otherwise the Monte Carlo error.
 
         Parameters
         ----------

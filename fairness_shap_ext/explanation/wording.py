@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 NOT_CONVERGED = "Not converged: some standard errors exceed the tolerance. Raise max_evals."
 UNDEFINED = "Undefined, as one side has no rows"
+SOFT_GROUPS = "Groups are probabilities, so rates are estimates and gaps may be understated"
 Z_95 = 1.96
 
 GAMES = {
@@ -42,6 +43,7 @@ class Rows:
     values: NDArray[np.float64]  # (contrasts, rows)
     errors: NDArray[np.float64]  # NaN for the sum, whose error needs covariances that are not kept
     decimals: int
+    intervals: NDArray[np.float64] | None = None  # (contrasts, rows, 2); NaN for the sum
 
 
 def feature_rows(
@@ -67,7 +69,12 @@ def feature_rows(
         shown = np.column_stack([shown, values[:, rest].sum(axis=1)])
         errors = np.column_stack([errors, np.full(len(picked), np.nan)])
     noise = float(np.nan_to_num(errors).max(initial=0))
-    return Rows(names, shown, errors, decimals(np.column_stack([shown, e.total[picked]]), noise))
+    places = decimals(np.column_stack([shown, e.total[picked]]), noise)
+    if e.interval is None:
+        return Rows(names, shown, errors, places)
+    intervals = np.full((*shown.shape, 2), np.nan)
+    intervals[:, : len(kept)] = e.interval[picked][:, kept]
+    return Rows(names, shown, errors, places, intervals)
 
 
 def largest_contrasts(e: FairnessExplanation, contrasts: Sequence[int], limit: int) -> list[int]:
@@ -128,12 +135,23 @@ def title(e: FairnessExplanation, contrasts: list[int]) -> str:
     return f"{game(e)}: {e.contrasts[contrasts[0]]}"
 
 
+def intervals(e: FairnessExplanation) -> str:
+    """Say what the intervals of `e` cover, and what they leave out."""
+    assert e.confidence is not None
+    text = f"{100 * e.confidence:g}% confidence intervals for the sampling of people"
+    return f"{text}, without Monte Carlo error" if (e.std_error > 0).any() else text
+
+
 def caption(e: FairnessExplanation, *, error_bars: bool) -> list[str]:
     """Return the lines that a reader needs beside any plot of `e`."""
     lines = [f"Positive label: {e.positive_label}"]
     if e.decision_rule:
         lines.append(f"Decision rule: {e.decision_rule}")
-    if error_bars:
+    if e.soft_groups:
+        lines.append(SOFT_GROUPS)
+    if error_bars and e.confidence is not None:
+        lines.append(f"Error bars: {intervals(e)}")
+    elif error_bars:
         lines.append(f"Error bars: 95% Monte Carlo intervals ({Z_95} standard errors)")
     if not e.converged:
         lines.append(NOT_CONVERGED)

@@ -24,13 +24,14 @@ class GameWeights:
     """``gaps = contrasts @ rates @ (cells @ outputs).ravel()``, for outputs (rows, classes).
 
     A cell is a set of rows that the game treats alike. A rate is one group's mean within one
-    stratum; strata are the outer order and groups the inner.
+    stratum; strata are the outer order and groups the inner. Where groups are probabilities, a row
+    is shared among several cells.
     """
 
     cells: sparse.csr_array  # (cells, rows); each row of it sums to 1
     cell_mass: NDArray[np.float64]  # (cells,) the sum of their sample weights
     rates: sparse.csr_array  # (strata * groups, cells * classes)
-    sizes: Indices  # (strata, groups) rows
+    sizes: Indices  # (strata, groups) rows; the expected number where groups are probabilities
     mass: NDArray[np.float64]  # (strata, groups) sample weight
     contrasts: sparse.csr_array  # (contrasts, strata * groups); empty where undefined
     strata: list[str]
@@ -65,22 +66,24 @@ def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -
             f"No row has a known group and belongs to a stratum of {game.name!r}. "
             "Check y, positive_label, sensitive_features and control_features."
         )
-    cell_of_row = _refine(controls.codes * shape[1] + groups.codes, reads, rows, n_classes)
-    weights = np.ones(len(rows)) if people.weights is None else people.weights[rows]
+    rows, group_of_row, shares = groups.members(rows)
+    cell_of_row = _refine(controls.codes[rows] * shape[1] + group_of_row, reads, rows, n_classes)
+    weights = shares if people.weights is None else shares * people.weights[rows]
     cell_mass = np.bincount(cell_of_row, weights).astype(np.float64)
-    cell_sizes = np.bincount(cell_of_row)
+    cell_sizes = np.bincount(cell_of_row, shares)
     cells = sparse.csr_array(
         (weights / cell_mass[cell_of_row], (cell_of_row, rows)), (len(cell_mass), people.n_rows)
     )
 
-    # Every row of a cell has the same group, control and classes read, so the first speaks for it.
-    first = cells.indices[cells.indptr[:-1]]
-    cell_reads = np.array([read[first] for read in reads])  # (own strata, cells)
+    # Every row of a cell has the same group, control and classes read, so any one speaks for it.
+    example = np.empty(len(cell_mass), np.intp)
+    example[cell_of_row] = np.arange(len(rows))
+    cell_reads = np.array([read[rows[example]] for read in reads])  # (own strata, cells)
     stratum, cell = np.nonzero(cell_reads >= 0)
-    rate = (controls.codes[first][cell] * len(reads) + stratum) * shape[1]
-    rate += groups.codes[first][cell]
+    rate = (controls.codes[rows[example]][cell] * len(reads) + stratum) * shape[1]
+    rate += group_of_row[example][cell]
     mass = np.bincount(rate, cell_mass[cell], shape[0] * shape[1]).astype(np.float64)
-    sizes = np.bincount(rate, cell_sizes[cell], len(mass)).astype(np.intp)
+    sizes = np.maximum(np.bincount(rate, cell_sizes[cell], len(mass)).round(), mass > 0)
     rates = sparse.csr_array(
         (cell_mass[cell] / mass[rate], (rate, cell * n_classes + cell_reads[stratum, cell])),
         (len(mass), len(cell_mass) * n_classes),
@@ -93,7 +96,7 @@ def weigh(game: Game, people: People, classes: Classes, reference: Any = None) -
         cells=cells,
         cell_mass=cell_mass,
         rates=rates,
-        sizes=sizes.reshape(shape),
+        sizes=sizes.astype(np.intp).reshape(shape),
         mass=mass.reshape(shape),
         contrasts=_contrasts(sides, mass.reshape(shape)),
         strata=strata,
@@ -162,9 +165,10 @@ def _reads(stratum: Stratum, n_rows: int, n_classes: int) -> NDArray[np.int16]:
     return np.where(inside, reads.astype(np.int16), np.int16(-1))
 
 
-def _refine(key: Indices, reads: list[NDArray[np.int16]], rows: Indices, n_classes: int) -> Indices:
-    """Number the distinct combinations of `key` and the classes read, among `rows`."""
-    codes = key[rows]
+def _refine(
+    codes: Indices, reads: list[NDArray[np.int16]], rows: Indices, n_classes: int
+) -> Indices:
+    """Number the distinct combinations of `codes` and the classes that `rows` read."""
     for read in reads:
         codes = pd.factorize(codes * (n_classes + 1) + read[rows] + 1, sort=True)[0]
     return codes

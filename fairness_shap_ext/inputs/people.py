@@ -42,6 +42,13 @@ class Levels:
         plain = [str(value) for value in self.values]
         return plain if len(set(plain)) == len(plain) else [repr(value) for value in self.values]
 
+    def members(self, rows: Indices) -> tuple[Indices, Indices, NDArray[np.float64]]:
+        """Each pair of one of these known rows and a level it may be in, with the probability."""
+        if self.membership is None:
+            return rows, self.codes[rows], np.ones(len(rows))
+        position, level = np.nonzero(self.membership[rows])
+        return rows[position], level, self.membership[rows[position], level]
+
     def among(self, rows: NDArray[np.bool_]) -> "Levels":
         """The same levels with every other row unknown, less those that are then empty."""
         if self.membership is None:

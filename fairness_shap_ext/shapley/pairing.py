@@ -2,7 +2,7 @@
 
 Let A be the values of the first cell with the second as background. Swapping the two negates A,
 and a cell against itself has values 0. So with shares p and q of the rows, the first cell's
-values against the whole are ``q * A`` and the second's ``-p * A``.
+values against the whole are ``q * A`` and the second's ``-p * A``. The cells may share rows.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,7 @@ from fairness_shap_ext.shapley.problem import Problem, Solution
 
 def paired(problem: Problem) -> tuple[Problem, Callable[[Solution], Solution]]:
     """The smaller problem where there is one, and the way back from its solution."""
-    covered = problem.background_is_x and problem.cells.nnz == len(problem.background)
-    if problem.n_cells != 2 or not covered:
+    if problem.n_cells != 2 or not _cells_cover_background(problem):
         return problem, lambda solution: solution
     shares = problem.cell_mass / problem.cell_mass.sum()
     factors = np.array([shares[1], -shares[0]])
@@ -41,3 +40,8 @@ def paired(problem: Problem) -> tuple[Problem, Callable[[Solution], Solution]]:
         contrasts=problem.contrasts @ to_both,
     )
     return smaller, restore
+
+
+def _cells_cover_background(problem: Problem) -> bool:
+    n_covered = np.count_nonzero(np.bincount(problem.cells.indices))
+    return problem.background_is_x and bool(n_covered == len(problem.background))
