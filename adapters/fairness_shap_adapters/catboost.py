@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,23 @@ def adapt_model(model: Any) -> Model | None:
         threshold=float(model.get_metadata().get("binclass_probability_threshold", 0.5)),
         trees=partial(read_trees, model) if numeric else lambda: None,
     )
+
+
+@hookimpl
+def load_model(path: Path) -> Any:
+    if path.suffix.lower() != ".cbm":
+        return None
+    import catboost
+
+    return catboost.CatBoost().load_model(str(path))
+
+
+@hookimpl
+def column_dtypes(model: Any) -> list[Any] | None:
+    if not is_instance(model, "catboost", "CatBoost"):
+        return None
+    text = {*model.get_cat_feature_indices(), *model.get_text_feature_indices()}
+    return [str if position in text else float for position in range(len(model.feature_names_))]
 
 
 def _loss(model: Any) -> str:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,23 @@ def adapt_model(model: Any) -> Model | None:
     )
     returns: Any = (outputs and _by_last_step(outputs[0])) or _by_loss(model)
     return adapt(undeclared, returns=returns) if returns else undeclared
+
+
+@hookimpl
+def load_model(path: Path, allow_code: bool) -> Any:
+    if path.suffix != ".keras":  # Keras itself goes by the suffix, in small letters
+        return None
+    import keras
+
+    try:
+        return keras.saving.load_model(path, safe_mode=not allow_code)
+    except ValueError as error:
+        if "safe_mode" not in str(error):
+            raise
+        raise ValueError(
+            "it holds a Python function, such as a Lambda layer's, that loading would run. "
+            "If you trust the file, pass --allow-code."
+        ) from error
 
 
 def _raw(model: Any, rows: Any) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,35 @@ def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "lightgbm", "Booster"):
         return _adapt(model, model.predict, None)
     return None
+
+
+@hookimpl
+def load_model(path: Path) -> Any:
+    with path.open("rb") as file:
+        if file.readline(8).rstrip() != b"tree":
+            return None
+    import lightgbm
+
+    text = path.read_text("utf-8")
+    # LightGBM aborts the process on a tree that is cut short.
+    if "\nend of parameters\n" not in text:
+        raise ValueError("the LightGBM file is cut short. Save it again.")
+    return lightgbm.Booster(model_str=text)
+
+
+@hookimpl
+def column_dtypes(model: Any) -> list[Any] | None:
+    if is_instance(model, "lightgbm", "LGBMClassifier"):
+        model = model.booster_
+    if not is_instance(model, "lightgbm", "Booster"):
+        return None
+    trained = model.pandas_categorical or []
+    found = re.search(r"^\[categorical_feature: ([\d,]+)\]", model.model_to_string(), re.MULTILINE)
+    positions = sorted(map(int, found[1].split(","))) if found and trained else []
+    if len(positions) != len(trained):  # ordered categories are not marked as categorical
+        return [None] * int(model.num_feature())
+    listed = dict(zip(positions, map(pd.CategoricalDtype, trained), strict=True))
+    return [listed.get(position, float) for position in range(model.num_feature())]
 
 
 def _adapt(booster: Any, predict: Any, classes: list[Any] | None) -> Model:

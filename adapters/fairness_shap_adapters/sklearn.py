@@ -1,9 +1,12 @@
 """scikit-learn classifiers and Pipelines, and anything else that follows their interface."""
 
 import inspect
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from scipy import sparse
 
 from fairness_shap_adapters.frames import as_floats
 from fairness_shap_adapters.sklearn_calls import predictor
+from fairness_shap_adapters.sklearn_columns import fitted_dtypes
 from fairness_shap_adapters.sklearn_pipeline import first_step, with_stages
 from fairness_shap_adapters.sklearn_thresholds import with_threshold
 from fairness_shap_adapters.sklearn_trees import tree_parser
@@ -36,6 +40,28 @@ def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "sklearn", "BaseThresholdClassifier"):
         return with_threshold(adapt(inner), model, predictor(model, "predict"))
     return adapt(inner)
+
+
+@hookimpl
+def load_model(path: Path, trusted_types: list[str]) -> Any:
+    if path.suffix.lower() != ".skops":
+        return None
+    skops = import_module("skops.io")
+    if unnamed := [n for n in skops.get_untrusted_types(file=path) if n not in trusted_types]:
+        raise ValueError(
+            "it holds types that skops does not trust, as they could run code. If you have "
+            f"checked them, pass --trust-type {shlex.join(unnamed)}"
+        )
+    return skops.load(path, trusted=trusted_types)
+
+
+@hookimpl(trylast=True)
+def column_dtypes(model: Any) -> list[Any] | None:
+    if not is_instance(model, "sklearn", "BaseEstimator"):
+        return None
+    while (inner := _delegate(model)) is not None:
+        model = inner
+    return fitted_dtypes(model)
 
 
 def _is_estimator(model: Any) -> bool:

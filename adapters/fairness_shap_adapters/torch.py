@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from numpy.typing import NDArray
 from fairness_shap_adapters.errors import not_fitted
 from fairness_shap_adapters.frames import as_floats
 from fairness_shap_adapters.networks import OnDevice, as_batch, in_batches, not_one_output
-from fairness_shap_ext.models import Model, hookimpl, is_instance, to_margin, to_probability
+from fairness_shap_adapters.torch_files import read_program
+from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance, to_margin, to_probability
 
 # Autograd's names for the steps that only move scores about, and for those that pick some out.
 _RESHAPING = ("View", "Reshape", "Squeeze", "Unsqueeze", "Clone", "ToCopy", "Alias")
@@ -26,6 +29,19 @@ def adapt_model(model: Any) -> Model | None:
     network = _Network(model)
     mixer = network.mixer if _on_accelerator(model) else None
     return Model(network.probability, network.margin, raw=network.raw, mixer=mixer)
+
+
+@hookimpl
+def load_model(path: Path, allow_code: bool) -> Model | None:
+    if path.suffix.lower() != ".pt2":
+        return None
+    if not allow_code:  # torch.export.load calls pickle.loads, and torch.load(weights_only=False)
+        raise ValueError(
+            "torch unpickles parts of a .pt2 file, which runs whatever code is in them. "
+            "If you trust the file, pass --allow-code."
+        )
+    module, width = read_program(path)
+    return replace(adapt(module), n_features=width)
 
 
 def is_module(candidate: object) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,40 @@ def adapt_model(model: Any) -> Model | None:
     if is_instance(model, "xgboost", "Booster"):
         return _adapt(model, None)
     return None
+
+
+@hookimpl
+def load_model(path: Path) -> Any:
+    if path.suffix.lower() not in (".json", ".ubj"):
+        return None
+    import xgboost
+
+    content = bytearray(path.read_bytes())  # XGBoost would take a name for a URI
+    try:
+        booster = xgboost.Booster(model_file=content)
+    except xgboost.core.XGBoostError as error:
+        raise ValueError(
+            "XGBoost cannot read it. Pass a whole file that the model's save_model wrote."
+        ) from error
+    if json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type") != "classifier":
+        return booster
+    classifier = xgboost.XGBClassifier()  # which, unlike a Booster, stops at its best round
+    classifier.load_model(content)
+    return classifier
+
+
+@hookimpl
+def column_dtypes(model: Any) -> list[Any] | None:
+    if is_instance(model, "xgboost", "XGBClassifier"):
+        model = model.get_booster()
+    if not is_instance(model, "xgboost", "Booster"):
+        return None
+    dtypes: list[Any] = [float] * model.num_features()  # codes too, where no categories were kept
+    for position, trained in read_categories(model).items():
+        is_whole = "".join(map(str, trained)).isascii()  # see _cut_short
+        if trained:
+            dtypes[position] = pd.CategoricalDtype(trained if is_whole else None)
+    return dtypes
 
 
 def _adapt(booster: Any, classifier: Any) -> Model:

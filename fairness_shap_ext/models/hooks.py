@@ -1,5 +1,8 @@
 """The hooks that plugins implement."""
 
+from pathlib import Path
+from typing import Any
+
 import pluggy
 
 from fairness_shap_ext.models.blueprint import Blueprint
@@ -34,6 +37,25 @@ def export_repair(blueprint: Blueprint) -> object | None:
     """Build one model that gives the corrected probabilities and holds nothing of this library.
 
     Return None unless both the estimator and the perturbation belong to your framework.
+    """
+
+
+@_hookspec(firstresult=True)
+def load_model(path: Path, allow_code: bool, trusted_types: list[str]) -> object | None:
+    """Read a model for the command line, or return None if the file is of another format.
+
+    `path` is absolute. If loading can run code from the file, raise ValueError unless
+    `allow_code` is set. `trusted_types` are those that the user named with ``--trust-type``.
+    """
+
+
+@_hookspec(firstresult=True)
+def column_dtypes(model: object) -> list[Any] | None:
+    """Say how the command line should read each of the model's columns from a file's text.
+
+    An entry is ``float``, ``str``, a ``pandas.CategoricalDtype``, a list of the values that
+    the model knows (given to it as they are), or None to leave it to the cells. Return None
+    for another framework's model.
     """
 
 

@@ -1,0 +1,50 @@
+"""The command line."""
+
+import io
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from fairness_shap_ext.cli.errors import Exit, InputError, causes, first_line, in_flags, say
+from fairness_shap_ext.cli.parser import build_parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    try:
+        options = build_parser().parse_args(arguments)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a group's name may not fit the terminal's code
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            from fairness_shap_ext.cli import commands  # after parsing, so that help is instant
+
+            return int(getattr(commands, options.command)(options))
+    except (Exception, KeyboardInterrupt) as error:
+        if options.traceback:
+            traceback.print_exc()
+        return int(_report(error))
+
+
+def _show_warning(message: Warning | str, *_where: object, **_more: object) -> None:
+    say(f"warning: {in_flags(str(message))}")
+
+
+def _report(error: BaseException) -> Exit:
+    # DuckDB and Numba raise errors of their own when they are interrupted.
+    if any(isinstance(cause, KeyboardInterrupt) for cause in causes(error)):
+        say("interrupted.")
+        return Exit.INTERRUPTED
+    if isinstance(error, InputError | OSError):
+        say(f"error: {error}")
+    elif isinstance(error, ValueError | TypeError):
+        say(f"error: {in_flags(first_line(error))}")
+    else:
+        say(f"failed with {type(error).__name__}: {first_line(error)}. --traceback shows where.")
+        return Exit.FAILED
+    return Exit.BAD_INPUT
