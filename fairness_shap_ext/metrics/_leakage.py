@@ -181,5 +181,5 @@ def _some(sample: Sample, rows: Indices) -> tuple[Floats, Floats]:
 def _auc(odds: Floats, first: Floats, second: Floats) -> float:
     """The chance that a row of the first group has the higher odds; a tie counts half."""
     rank = np.unique(odds, return_inverse=True)[1]
-    first, second = np.bincount(rank, first), np.bincount(rank, second)
-    return float((first / first.sum()) @ (np.cumsum(second) - second / 2) / second.sum())
+    ours, theirs = np.bincount(rank, first), np.bincount(rank, second)
+    return float((ours / ours.sum()) @ (np.cumsum(theirs) - theirs / 2) / theirs.sum())

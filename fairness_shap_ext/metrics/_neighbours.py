@@ -37,7 +37,7 @@ class Crowd:
         """Of one query, in multiplications."""
         dimensions = self.space.n_dimensions
         if dimensions <= _TREE_DIMENSIONS:
-            return 6e3 * (k + 1) * (2 + 2**dimensions / 8)
+            return 6e3 * (k + 1) * (2 + 2.0**dimensions / 8)
         return len(self.rows) * (dimensions + 12.0)
 
     def disagreement(self, queries: Indices, k: int) -> Floats:

@@ -125,4 +125,4 @@ def _link(
         best = min(best, theirs[their_depth - 1, 1] + run)
         if their_depth > 1:
             theirs[their_depth - 2, 2] += run
-    return best
+    return float(best)

@@ -59,7 +59,7 @@ def read_space(table: Table, standardize: bool) -> Space:
         centre = numbers.mean(axis=0)
     if len(gappy := np.flatnonzero(~np.isfinite(centre))):
         numbers = numbers.copy()
-    for position in gappy:
+    for position in gappy.tolist():
         column = numbers[:, position]
         if np.isinf(column).any():
             raise ValueError("X has infinite values, which have no distance. Clip them first.")

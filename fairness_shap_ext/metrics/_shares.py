@@ -26,7 +26,7 @@ def p_rule(counts: Counts, positive_label: Any) -> float:
 def differential_fairness(counts: Counts, smoothing: float) -> float:
     require_number("smoothing", smoothing, 0, 1e18)
     _require_comparable(counts)
-    seen = counts.decided.any(axis=0)
+    seen = counts.decided.sum(axis=0) > 0
     smoothed = counts.decided[:, seen] + smoothing
     if seen.sum() == 1:
         warn(
@@ -116,7 +116,7 @@ def _require_same_coding(counts: Counts) -> None:
     if not counts.actual.any():
         raise TypeError("y is None. Pass the true label of each row of y_pred.")
     true, given = (
-        list(compress(counts.labels, table.any(axis=0)))
+        list(compress(counts.labels, table.sum(axis=0) > 0))
         for table in (counts.actual, counts.decided)
     )
     strangers = [label for label in given if label not in true]

@@ -87,7 +87,7 @@ def _encoded_series(series: nw.Series[Any]) -> Iterator[Bytes]:
 
 
 def _is_arrow(series: nw.Series[Any]) -> bool:
-    return series.implementation.is_pyarrow()
+    return bool(series.implementation.is_pyarrow())
 
 
 def _raw(values: NDArray[Any]) -> Bytes:
