@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -284,7 +285,7 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         if table.n_columns != self.n_features_in_:
             raise ValueError(
                 f"X has {table.n_columns:,} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_:,} features as input. Pass the columns that it was fitted on."
+                f"{self.n_features_in_:,} features as input. Pass the columns of fitting."
             )
         return read
 
@@ -292,7 +293,9 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
 def _read_classes(people: People, positive_label: Any) -> Classes:
     assert people.labels is not None
     values = people.labels.values
-    check_classification_targets(np.array(values)[people.labels.codes])
+    labels = np.array(values)[people.labels.codes]
+    assert_all_finite(labels, input_name="y")
+    check_classification_targets(labels)
     if len(values) < 2:
         raise ValueError(f"y has only one class, {listing(values)}. Pass rows of two or more.")
     return read_classes(values, len(values), people.labels, positive_label)
