@@ -19,7 +19,6 @@ from fairness_shap_ext import metrics
 from fairness_shap_ext.shapley.runtime import kernel
 
 _QUERIES = 2_000
-_PEER_QUERIES = 200
 _PEER_ROWS = 20_000  # for the peers that would take minutes
 
 
@@ -35,10 +34,11 @@ class Race:
 def run(quick: bool) -> None:
     header = ("Measure", "Rows", "Time", "Peer", "Its time", "Ratio", "Value", "Its value")
     report = Report("Metrics; * marks a peer's time scaled up from part of the job", *header)
+    for race in (*_scores(200), *_neighbours(200)):
+        race.ours()  # compiles the kernels
     for n_rows in (1_000,) if quick else (1_000, 1_000_000):
-        time = partial(timed, repeats=5 if n_rows == 1_000 else 1, warm=n_rows == 1_000)
         for race in (race for races in (_rates, _scores, _neighbours) for race in races(n_rows)):
-            (ours, value), (theirs, other) = time(race.ours), time(race.theirs)
+            (ours, value), (theirs, other) = _time(race.ours), _time(race.theirs)
             theirs /= race.share
             whole = race.share == 1
             report.add(
@@ -48,6 +48,12 @@ def run(quick: bool) -> None:
                 f"{np.min(value):.4g}",
                 f"{np.min(other):.4g}" if whole else "",
             )
+
+
+def _time(job: Callable[[], Any]) -> tuple[float, Any]:
+    """Once if it is slow; otherwise the median of a few more runs."""
+    seconds, result = timed(job, warm=False)
+    return (seconds, result) if seconds > 2 else timed(job, 5 if seconds < 0.2 else 1, warm=False)
 
 
 def _milliseconds(seconds: float) -> str:
@@ -152,7 +158,6 @@ def _warping_table(p: Any, q: Any) -> float:
 def _neighbours(n_rows: int) -> Iterator[Race]:
     """Both sides average over the same number of rows. AIF360 wraps this search."""
     random, n_queries = np.random.default_rng(0), min(n_rows, _QUERIES)
-    asked = n_rows if n_rows <= _QUERIES else _PEER_QUERIES
     for n_features in (12, 100):
         X = random.normal(size=(n_rows, n_features))
         decisions = (X[:, 0] + X[:, 1] > 0).astype(int)
@@ -160,8 +165,7 @@ def _neighbours(n_rows: int) -> Iterator[Race]:
             f"consistency, {n_features} features",
             partial(metrics.consistency, X, decisions, max_queries=n_queries),
             "scikit-learn",
-            partial(_agreement, X, decisions, asked),
-            asked / n_queries,
+            partial(_agreement, X, decisions, n_queries),
         )
 
 

@@ -38,11 +38,17 @@ def count(y: Any, y_pred: Any, sensitive_features: Any, sample_weight: Any) -> C
         groups = rows.groups(sensitive_features, weights)
         title = groups.title
     labels = _in_order([*decisions.values, *(truth.values if truth else ())])
-    given = _positions(decisions.values, labels)[decisions.codes]
+
+    def recoded(levels: Levels) -> Indices:
+        if levels.values == labels:
+            return levels.codes
+        return np.asarray(_positions(levels.values, labels)[levels.codes])
+
+    given = recoded(decisions)
     decided = _tally(groups, given, len(labels), weights)
     actual = correct = np.zeros_like(decided)
     if truth is not None:
-        true = _positions(truth.values, labels)[truth.codes]
+        true = recoded(truth)
         # One pass counts both, with the right decisions in a second set of columns.
         both = _tally(groups, true + len(labels) * (true == given), 2 * len(labels), weights)
         wrong, correct = np.hsplit(both, 2)
@@ -65,7 +71,9 @@ def _tally(groups: Levels, columns: Indices, n_columns: int, weights: Floats | N
     if groups.membership is not None:
         shares = groups.membership.T * (1 if weights is None else weights)
         return np.reshape([np.bincount(columns, s, n_columns) for s in shares], (-1, n_columns))
-    cells = (groups.codes + 1) * n_columns + columns  # rows of no known group fill a spare line
+    cells = groups.codes + 1  # rows of no known group fill a spare line
+    cells *= n_columns
+    cells += columns
     sums = np.bincount(cells, weights, (len(groups.values) + 1) * n_columns)
     return sums.reshape(-1, n_columns)[1:].astype(np.float64)
 

@@ -32,16 +32,22 @@ def ks_statistic(scores: Any, *, sensitive_features: Any, sample_weight: Any = N
     """
     samples = [s.sorted() for s in read_samples(scores, sensitive_features, sample_weight)]
     warn_if_constant(samples)
-    steps = [_distribution(sample) for sample in samples]
-    merged = np.concatenate([sample.scores for sample in samples])
-    order = np.argsort(merged, kind="stable")  # merges the sorted runs
-    merged = merged[order]
-    # Distribution functions only rise, so at any cut the highest is the highest step taken so
-    # far, and the lowest is the foot of the lowest step still to come. No pair need be visited.
-    highest = np.maximum.accumulate(np.concatenate([step[1:] for step in steps])[order])
-    lowest = np.minimum.accumulate(np.concatenate([step[:-1] for step in steps])[order[::-1]])
-    gaps = highest[:-1] - lowest[::-1][1:]
-    return float(gaps.max(where=merged[:-1] != merged[1:], initial=0.0))
+    pairs = combinations([(sample.scores, _distribution(sample)) for sample in samples], 2)
+    return max(_largest_gap(*first, *second) for first, second in pairs)
+
+
+@kernel
+def _largest_gap(p: Floats, below_p: Floats, q: Floats, below_q: Floats) -> float:
+    i = j = 0
+    gap = 0.0
+    while i < len(p) and j < len(q):
+        cut = min(p[i], q[j])
+        while i < len(p) and p[i] == cut:
+            i += 1
+        while j < len(q) and q[j] == cut:
+            j += 1
+        gap = max(gap, abs(below_p[i] - below_q[j]))
+    return gap
 
 
 def _distribution(sample: Sample) -> Floats:

@@ -44,17 +44,20 @@ class Rows:
         return weights
 
     def groups(self, sensitive_features: Any, weights: Floats | None) -> Levels:
-        with self._reading(sensitive_features, "sensitive_features"):
-            groups = read_levels(sensitive_features, self._table, "sensitive_features")
+        groups = _binary(sensitive_features) if self._is_plain(sensitive_features) else None
+        if groups is None:
+            with self._reading(sensitive_features, "sensitive_features"):
+                groups = read_levels(sensitive_features, self._table, "sensitive_features")
         return groups if weights is None or weights.all() else groups.among(weights > 0)
 
     def labels(self, given: Any, argument: str) -> Levels:
-        """Class labels, in order of appearance. Scores are refused."""
+        """Class labels, in no set order. Scores are refused."""
         advice = f"Pass class labels, such as {argument}=scores > 0.5."
-        with self._reading(given, argument):
-            columns = read_columns(given, self._table, argument, may_list_names=False)[0]
+        columns = self._columns(given, argument)
         if len(columns) != 1:
             raise ValueError(f"{argument} has {len(columns)} columns, as scores do. {advice}")
+        if binary := _binary(columns[0]):
+            return binary
         codes, uniques = pd.factorize(columns[0])
         if missing := np.count_nonzero(codes < 0):
             raise ValueError(f"{argument} has {missing:,} missing labels. Drop those rows.")
@@ -67,8 +70,7 @@ class Rows:
 
     def scores(self, given: Any) -> Floats:
         """(rows, columns). The probabilities of two classes are one column, the second's."""
-        with self._reading(given, "scores"):
-            columns = read_columns(given, self._table, "scores", may_list_names=False)[0]
+        columns = self._columns(given, "scores")
         try:
             scores = np.column_stack([np.asarray(column, np.float64) for column in columns])
         except (TypeError, ValueError) as error:
@@ -79,6 +81,17 @@ class Rows:
         if len(columns) == 2 and np.abs(scores[:, 0] + scores[:, 1] - 1).max() < 1e-3:
             return scores[:, 1:]
         return scores
+
+    def _is_plain(self, given: Any) -> bool:
+        """The shared readers would find nothing to do, and take longer than a measure to see it."""
+        is_numbers = type(given) is np.ndarray and given.dtype.kind in "biuf"
+        return is_numbers and given.dtype.isnative and given.shape == (self._table.n_rows,)
+
+    def _columns(self, given: Any, argument: str) -> list[Any]:
+        if self._is_plain(given):
+            return [given]
+        with self._reading(given, argument):
+            return read_columns(given, self._table, argument, may_list_names=False)[0]
 
     @contextmanager
     def _reading(self, given: Any, argument: str) -> Iterator[None]:
@@ -93,6 +106,15 @@ class Rows:
         except (TypeError, ValueError) as error:
             error.args = (_X_IN_A_MESSAGE.sub(self._name, str(error)),)
             raise
+
+
+def _binary(column: Any) -> Levels | None:
+    """A column of zeros and ones is its own codes, and needs no hashing."""
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biu":
+        return None
+    array = np.asarray(column)
+    values = [array.min().item(), array.max().item()]
+    return Levels(array.astype(np.intp, copy=False), values) if values == [0, 1] else None
 
 
 def require_two(groups: Sequence[Any]) -> None:
@@ -150,7 +172,7 @@ def read_samples(
 
 def warn_if_constant(samples: list[Sample]) -> None:
     first = samples[0].scores[0]
-    if all((sample.scores == first).all() for sample in samples):
+    if all((s.scores[-1] == first).all() and (s.scores == first).all() for s in samples):
         warn(
             f"The scores are constant, at {listing(np.ravel(first).tolist())}, so no group can "
             "differ from another. Check that they are the model's outputs."
