@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,7 @@ def adapt_model(model: Any) -> Model | None:
 def load_model(path: Path) -> Any:
     if path.suffix.lower() != ".cbm":
         return None
-    import catboost
-
-    return catboost.CatBoost().load_model(str(path))
+    return import_module("catboost").CatBoost().load_model(str(path))
 
 
 @hookimpl

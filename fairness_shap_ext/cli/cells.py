@@ -18,6 +18,7 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _OR_TEXT = ". If the model reads the column as text, name the column in --text"
 _TRUTHS = {"true": True, "false": False}
 _CODE = re.compile(r"\s*0\d+\s*")
+_WORD = re.compile(r".*[^\W\deE].*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
 _ZONE = re.compile(r":[\d.]+(Z|[-+]\d)")
 _OTHER_DATE = re.compile(r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{1,4}( \d\d?:.*)?")
@@ -105,6 +106,12 @@ class Column:
             return self._stored
         codes, texts = self._distinct()
         return self._spread(codes, self._all_numbers(codes, texts))
+
+    def numbers_or_words(self) -> Any:
+        """As `numbers`, but as `labels` where most cells hold letters, as decisions may."""
+        glance = self._stored.dropna().head(1_000) if self._is_text else []
+        words = sum(bool(_WORD.fullmatch(text)) for text in glance)
+        return self.labels() if 2 * words > len(glance) else self.numbers()
 
     def text(self) -> Any:
         """A Series of the cells as they are written."""

@@ -3,6 +3,7 @@
 import csv
 import math
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def audit(options: Namespace) -> Exit:
     auditing.require_writable(options.out)
     loaded = None if options.model is None else _load(options)
     rows = Rows(options, loaded)
-    X = rows.scores() if loaded is None else rows.features()
+    X = rows.scores if loaded is None else rows.features()
     result = auditing.audit(
         loaded and loaded.model,
         X,
@@ -46,7 +47,9 @@ def audit(options: Namespace) -> Exit:
 
 
 def explain(options: Namespace) -> Exit:
-    with new_file(options.out, "--out") as out, new_file(options.plot, "--plot") as picture:
+    with ExitStack() as drafts:
+        out = options.out and drafts.enter_context(new_file(options.out, "--out"))
+        picture = options.plot and drafts.enter_context(new_file(options.plot, "--plot"))
         loaded = _load(options)
         rows = Rows(options, loaded)
         result = fse.explain(
@@ -161,7 +164,7 @@ def _feature_groups(typed: list[list[str]] | None) -> Any:
     return groups
 
 
-def _write_csv(frame: Any, path: Path | None) -> None:
+def _write_csv(frame: Any, path: Path) -> None:
     """Text is quoted, since a spreadsheet may also split fields at a semicolon or a tab."""
     from fairness_shap_ext.auditing.files import _as_text
 

@@ -33,11 +33,8 @@ def require_readable(path: Path, flag: str, megabytes: int) -> None:
 
 
 @contextmanager
-def new_file(path: Path | None, flag: str) -> Iterator[Path | None]:
+def new_file(path: Path, flag: str) -> Iterator[Path]:
     """Yield a draft, which becomes `path` if the block succeeds. A bad path fails at once."""
-    if path is None:
-        yield None
-        return
     if path.exists() or path.is_symlink():
         raise InputError(f"{flag} {path} exists. Choose another name, or delete it first.")
     if not path.parent.is_dir():

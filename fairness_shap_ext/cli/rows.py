@@ -70,9 +70,11 @@ class Rows:
             columns.append(column.text() if position in as_text else _as_dtype(column, dtype))
         return pd.concat(columns, axis=1, keys=own_names)
 
+    @cached_property
     def scores(self) -> Any:
-        (column,) = self._columns("scores")
-        return column.complete(column.numbers(), "--scores").to_frame(column.name)
+        for column in self._columns("scores"):
+            return column.complete(column.numbers_or_words(), "--scores").to_frame(column.name)
+        return None
 
     def kept(self) -> list[Any]:
         return [column.text().rename(column.name) for column in self._columns("keep")]
@@ -114,6 +116,10 @@ class Rows:
         if self._options.positive_label is None:
             return None
         classes = self._classes() or ([] if self.target is None else _distinct(self.target))
+        if not classes and self.scores is not None and self._options.threshold is None:
+            decided = _distinct(self.scores.iloc[:, 0])
+            if not all(isinstance(value, float) for value in decided):
+                classes = decided
         # A model without names for its classes counts them from 0.
         if len(classes) < 2 and set(classes) <= {0, 1}:
             classes = [0, 1]
