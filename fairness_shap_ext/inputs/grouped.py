@@ -37,7 +37,7 @@ class GroupedTable(Table):
         )
 
     def _column_keys(self, position: int) -> Any:
-        return self._groups.codes if position == self.n_columns - 1 else self._table.keys(position)
+        return self._groups.keys if position == self.n_columns - 1 else self._table.keys(position)
 
     def take(self, rows: Indices) -> GroupedRows:
         return GroupedRows(self._table.take(rows), self._groups_of(rows))
@@ -46,7 +46,13 @@ class GroupedTable(Table):
         return GroupedRows(self._table.mix(sources[:-1]), self._groups_of(sources[-1]))
 
     def _groups_of(self, rows: Indices) -> Levels:
-        return replace(self._groups, codes=self._groups.codes[rows])
+        groups = self._groups
+        if groups.membership is None:
+            return replace(groups, codes=groups.codes[rows])
+        # A model that takes only labels must not mistake the likeliest group for a known one.
+        membership = groups.membership[rows]
+        codes = np.where(membership.max(axis=1) == 1, groups.codes[rows], -1)
+        return replace(groups, codes=codes, membership=membership)
 
 
 def follows(keys: Any, others: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from numbers import Number
 from operator import or_
@@ -41,6 +42,20 @@ class Levels:
     def names(self) -> list[str]:
         plain = [str(value) for value in self.values]
         return plain if len(set(plain)) == len(plain) else [repr(value) for value in self.values]
+
+    @cached_property
+    def is_certain(self) -> bool:
+        """Whether `codes` say all that is known: there are no probabilities but 0 and 1."""
+        return self.membership is None or bool(np.isin(self.membership, (0, 1)).all())
+
+    @cached_property
+    def keys(self) -> Indices:
+        """Integers that are equal only for rows with the same level, or the same probabilities."""
+        if self.is_certain:
+            return self.codes
+        frame = pd.DataFrame(self.membership)
+        keys: Indices = frame.groupby(list(frame), sort=True).ngroup().to_numpy(np.intp)
+        return keys
 
     def members(self, rows: Indices) -> tuple[Indices, Indices, NDArray[np.float64]]:
         """Each pair of one of these known rows and a level it may be in, with the probability."""

@@ -64,9 +64,17 @@ class Boosted:
 
 
 def cross_fit(
-    bins: Bins, target: Indices, n_classes: int, weights: Floats, seed: int
+    bins: Bins,
+    target: Indices,
+    n_classes: int,
+    weights: Floats,
+    seed: int,
+    chances: Floats | None = None,
 ) -> tuple[list[Boosted], list[Indices]]:
-    """A model for each fold, and the rows that it never saw. A `target` of -1 is unknown."""
+    """A model for each fold, and the rows that it never saw. A `target` of -1 is unknown.
+
+    `chances`, (rows, classes), are learnt in place of a target that is known only in probability.
+    """
     order = np.random.default_rng(seed).permutation(len(target))
     folds = [order[fold::FOLDS] for fold in range(FOLDS)]
     usable = (target >= 0) & (weights > 0)
@@ -75,7 +83,10 @@ def cross_fit(
         seen = np.delete(order, np.s_[fold::FOLDS])
         seen, held = seen[usable[seen]][:_MAX_ROWS], held[usable[held]][: _MAX_ROWS // 4]
         rows = np.append(seen, held)
-        truth = target[rows] == np.arange(n_classes)[:, None]
+        truth = (
+            target[rows] == np.arange(n_classes)[:, None] if chances is None else chances[rows].T
+        )
+        truth = truth.astype(np.float32, "C")
         scaled = weights[rows] / weights[usable].mean()
         models.append(_fit(bins.take(rows, axis=1), truth, scaled.astype(np.float32), len(seen)))
     return models, folds
@@ -86,12 +97,12 @@ def averaged(models: list[Boosted]) -> Boosted:
     return Boosted(np.concatenate([model.tests for model in models]), leaves)
 
 
-def _fit(bins: Bins, truth: NDArray[np.bool_], weights: Singles, n_seen: int) -> Boosted:
+def _fit(bins: Bins, truth: Singles, weights: Singles, n_seen: int) -> Boosted:
     """Learn from the first `n_seen` rows until the rest stop gaining."""
     shares = truth[:, :n_seen] @ weights[:n_seen] + 0.5
     shares /= shares.sum()
     start = np.log(shares[1:] / shares[0] if len(truth) == 2 else shares)
-    wanted = truth[-len(start) :].astype(np.float32)
+    wanted = truth[-len(start) :]
     # Scaled so that a small group counts as much as a large one.
     emphasis = (1 / (shares * (1 - shares)))[-len(start) :].astype(np.float32)
     margins = np.repeat(start[:, None], bins.shape[1], axis=1).astype(np.float32)

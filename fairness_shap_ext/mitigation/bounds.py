@@ -43,7 +43,7 @@ class Rates:
         outside[game.cells.indices] = 0
         rest = sparse.csr_array(outside[None] / (outside.sum() or 1))
         self.cells = sparse.vstack([game.cells, rest], format="csr")  # the last holds other rows
-        inside = np.asarray((game.cells > 0) @ weights)
+        inside = game.cell_mass / game.cell_mass.sum() * (weights.sum() - outside.sum())
         self.cell_shares = np.append(inside, outside.sum()) / weights.sum()
         self.largest_share = float(weights.max() / weights.sum())
 
@@ -69,7 +69,10 @@ class Rates:
         return np.where(self.game.mass > 0, rates, np.nan)
 
     def variances(self, outputs: Floats) -> Floats:
-        """Of each rate, from one sample of people to the next; never 0 for want of rows."""
+        """Of each rate, from one sample of people to the next; never 0 for want of rows.
+
+        Rates that share rows move together, so adding their variances errs on the safe side.
+        """
         first, second = (self.of_means @ self.means(outputs**power) for power in (1, 2))
         return np.asarray((np.maximum(second - first**2, 0) + self.sparsity) * self.sparsity)
 

@@ -15,6 +15,7 @@ from fairness_shap_ext.shapley.problem import Floats
 MAX_CATEGORIES = 60
 FEWEST_ROWS = 5  # a rarer value is never stored, so a saved repair names nobody
 _GLANCE = 500
+_SAME = 0.999  # a correlation that rounding cannot break
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _TIMES = ("date", "datetime", "datetime64")
 
@@ -80,14 +81,27 @@ def encode(features: Sequence[Feature], table: Table, positions: Sequence[int]) 
 def gives_group_away(table: Table, column: int, groups: Levels) -> bool:
     """Whether the column only recodes the group, or the group can be read off it."""
     known = np.flatnonzero(groups.codes >= 0)
+    if not groups.is_certain and _is_a_probability(table.column(column), groups, known):
+        return True
     for rows in (known[:: len(known) // _GLANCE + 1], known):  # a glance clears most columns
-        keys, codes = table.keys(column)[rows], groups.codes[rows]
-        recodes, reveals = follows(keys, codes), follows(codes, keys)
+        keys, codes = table.keys(column)[rows], groups.keys[rows]
+        # Where no two rows have the same probabilities, any column would seem to recode them.
+        recodes, reveals = groups.is_certain and follows(keys, codes), follows(codes, keys)
         if not (recodes or reveals):
             return False
     n_values = len(pd.unique(keys))
     # With few rows to a value, any column would seem to reveal the group.
     return n_values > 1 and (recodes or n_values * 2 * FEWEST_ROWS <= len(known))
+
+
+def _is_a_probability(values: Any, groups: Levels, known: Indices) -> bool:
+    """Whether the column repeats one group's probabilities, on any scale."""
+    numbers, rows = _as_numbers(values), known[:: len(known) // _GLANCE + 1]
+    if numbers is None or groups.membership is None:
+        return False
+    with np.errstate(all="ignore"):  # a constant or a missing value makes NaN, which is no match
+        alike = np.corrcoef(numbers[rows], groups.membership[rows].T)[0, 1:]
+    return bool((np.abs(alike) > _SAME).any())
 
 
 def _as_numbers(values: Any) -> Floats | None:

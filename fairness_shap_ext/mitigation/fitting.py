@@ -174,7 +174,8 @@ def prepare(
     chosen = (
         sorted(set(readable) - sensitive - not_features) if "features" in options.inputs else []
     )
-    mass = np.bincount(people.groups.codes + 1, weights, len(people.groups.values) + 1)[1:]
+    members, group, shares = people.groups.members(np.flatnonzero(people.groups.codes >= 0))
+    mass = np.bincount(group, shares * weights[members], len(people.groups.values))
     layout = Layout(
         names=None if table.names is None else table.labels,
         width=table.n_columns,
@@ -194,7 +195,7 @@ def prepare(
         features=layout.features,
         reads_score="score" in options.inputs,
         labels=classes.of_row,
-        groups=people.groups.codes,
+        groups=people.groups,
         controls=None if people.controls is None else people.controls.codes,
         weights=weights,
         rates=rates,
@@ -219,6 +220,11 @@ def _require_solver_fits(options: Options, people: People, n_classes: int) -> No
         raise ValueError(
             f"solver={options.solver!r} takes two classes, but the model has {n_classes}. "
             "Only binary classification is supported. Pass solver='direct' or 'adversarial'."
+        )
+    if options.solver == "quantile" and people.groups and not people.groups.is_certain:
+        raise ValueError(
+            "solver='quantile' ranks each person within their own group, but sensitive_features "
+            "holds only probabilities of groups. Pass solver='direct'."
         )
     if options.solver == "quantile" and (
         options.game.name != "demographic_parity" or people.controls

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from fairness_shap_ext.explanation.wording import SOFT_GROUPS
 from fairness_shap_ext.inputs.classes import read_classes
 from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.people import People
@@ -37,6 +38,7 @@ class Outcome:
     gap: float
     ratio: float
     strength: float | None
+    soft_groups: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +58,8 @@ class Frontier:
     game, output, threshold
         What is bounded, and the cut-off t that prices a false positive at t and a false negative
         at 1 - t.
+    soft_groups : bool
+        Whether the held-out rows' groups were probabilities, so that every gap is an estimate.
     """
 
     table: pd.DataFrame
@@ -64,6 +68,7 @@ class Frontier:
     output: str
     threshold: float
     _models: Sequence[Callable[[], Any]]
+    soft_groups: bool = False
 
     def __len__(self) -> int:
         return len(self._models)
@@ -83,10 +88,12 @@ class Frontier:
 
     def __repr__(self) -> str:
         unmet = f"\nNot met: {', '.join(f'{b:.4g}' for b in self.unmet)}" if self.unmet else ""
-        return str(self.table.to_string(float_format="{:.4f}".format)) + unmet
+        note = f"\n{SOFT_GROUPS}" if self.soft_groups else ""
+        return str(self.table.to_string(float_format="{:.4f}".format)) + unmet + note
 
     def _repr_html_(self) -> str:
-        return str(self.table.to_html(float_format="{:.4f}".format))
+        note = f"<div>{SOFT_GROUPS}</div>" if self.soft_groups else ""
+        return str(self.table.to_html(float_format="{:.4f}".format)) + note
 
 
 def trace_frontier(
@@ -121,15 +128,16 @@ def trace_frontier(
         setting = {"min_ratio" if knob == "ratio" else "bound": level, "fit_gap": outcome.gap}
         rows.append(setting | held_out.measure(outcome.repair))
         models.append(as_mitigator(bound, outcome))
-    threshold = fitting.base.threshold
-    return Frontier(pd.DataFrame(rows), unmet, options.game.name, options.output, threshold, models)
+    described = options.game.name, options.output, fitting.base.threshold
+    is_soft = people.groups is not None and people.groups.membership is not None
+    return Frontier(pd.DataFrame(rows), unmet, *described, models, is_soft)
 
 
 def outcome_of(fitting: Fitting, candidate: Any) -> Outcome:
     rates, outputs = fitting.training.rates, candidate.outputs
-    return Outcome(
-        fitting.repair(candidate), rates.gap(outputs), rates.ratio(outputs), candidate.strength
-    )
+    figures = rates.gap(outputs), rates.ratio(outputs), candidate.strength
+    is_soft = fitting.training.groups.membership is not None
+    return Outcome(fitting.repair(candidate), *figures, is_soft)
 
 
 def _default_levels(fitting: Fitting, knob: str) -> list[float]:

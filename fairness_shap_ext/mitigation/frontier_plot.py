@@ -42,7 +42,8 @@ def plot_frontier(frontier: Frontier, measure: str | None, ax: Axes | None) -> A
         f"{wording.GAMES.get(frontier.game, frontier.game)}, on held-out rows", parse_math=False
     )
     rate = "share of decisions" if frontier.output == "decision" else "mean probability"
-    ax.set_xlabel(f"Largest gap between two groups in {rate}")
+    note = f"\n{wording.SOFT_GROUPS}" if frontier.soft_groups else ""
+    ax.set_xlabel(f"Largest gap between two groups in {rate}{note}")
     cost = f"Mean cost ({t:g} a false positive, {1 - t:g} a false negative)"
     ax.set_ylabel("Accuracy" if measure == "accuracy" else cost)
     ax.set_xlim(left=0)

@@ -92,6 +92,8 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         The columns of X that the correction may read.
     reads_group_ : bool
         Whether `predict` needs `sensitive_features`.
+    soft_groups_ : bool
+        Whether it was fitted on `SoftGroups`, so that `gap_` and `ratio_` are estimates.
 
     Examples
     --------
@@ -353,6 +355,7 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self._corrected = Corrected(outcome.repair, estimator, parameters["perturbation"])
         self.estimator_ = estimator
         self.gap_, self.ratio_, self.strength_ = outcome.gap, outcome.ratio, outcome.strength
+        self.soft_groups_ = outcome.soft_groups
         self.classes_ = np.array(outcome.repair.classes)
         self.n_features_in_, self.reads_group_ = layout.width, layout.groups is not None
         # pandas' default column labels name nothing.

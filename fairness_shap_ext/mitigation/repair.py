@@ -74,7 +74,10 @@ class Layout:
                 f"groups {', '.join(self.groups[:20])}. Fit it again with rows of every group."
             )
         known = np.eye(len(self.groups))[[self.groups.index(group_key(v)) for v in groups.values]]
-        return np.vstack([known, self.group_shares]).take(groups.codes, axis=0)
+        if groups.membership is None:
+            return np.vstack([known, self.group_shares]).take(groups.codes, axis=0)
+        is_known = groups.membership.any(axis=1, keepdims=True)
+        return np.where(is_known, groups.membership @ known, self.group_shares)
 
 
 def group_key(group: Any) -> str:

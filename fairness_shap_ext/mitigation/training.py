@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.mitigation.bounds import Goal, Rates
 from fairness_shap_ext.mitigation.encoding import Feature, Inputs
@@ -42,8 +43,8 @@ class Training:
     features: list[Feature]
     reads_score: bool
     labels: Indices
-    groups: Indices  # -1 where unknown, as are controls
-    controls: Indices | None
+    groups: Levels
+    controls: Indices | None  # -1 where unknown
     weights: Floats  # with a mean of 1
     rates: Rates
     rule: Rule

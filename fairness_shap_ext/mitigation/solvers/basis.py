@@ -77,7 +77,7 @@ def fit_basis(training: Training, *, orders_ties: bool) -> tuple[Basis, Floats, 
     _require_few_parameters(training, by_label)
     targets: dict[str, Indices] = {}
     if inputs.groups is None:
-        targets["group"] = training.groups
+        targets["group"] = training.groups.codes
     if training.controls is not None and training.controls.max() > 0:
         targets["control"] = training.controls
     if orders_ties or (by_label and not training.reads_score):
@@ -90,9 +90,14 @@ def fit_basis(training: Training, *, orders_ties: bool) -> tuple[Basis, Floats, 
     models: dict[str, list[Boosted]] = {}
     folds: list[Indices] = []
     for name, target in targets.items():
-        given = _beside(bins, training.labels * by_label) if name == "group" else bins
+        given, chances = bins, None
         n_classes = training.n_logits + 1 if name == "label" else target.max() + 1
-        models[name], folds = cross_fit(given, target, n_classes, training.weights, training.seed)
+        if name == "group":
+            given, chances = _beside(bins, training.labels * by_label), training.groups.membership
+            n_classes = len(training.groups.values)
+        models[name], folds = cross_fit(
+            given, target, n_classes, training.weights, training.seed, chances
+        )
 
     def with_models(chosen: dict[str, Boosted]) -> Basis:
         group, control, label = map(chosen.get, ("group", "control", "label"))
@@ -129,21 +134,19 @@ def _scores(by_class: Floats) -> Floats:
 
 def _depends_on_label(training: Training) -> bool:
     """Whether two rows of the same group and control can lie in different cells."""
-    sites = training.groups.copy()
-    known = (training.groups >= 0) & (training.weights > 0)
-    if training.controls is not None:
-        sites += training.controls * (training.groups.max() + 1)
-        known &= training.controls >= 0
+    groups = training.groups
+    controls = np.zeros_like(groups.codes) if training.controls is None else training.controls
+    known = (groups.codes >= 0) & (controls >= 0) & (training.weights > 0)
+    rows, group, _ = groups.members(np.flatnonzero(known))
+    n_sites = np.count_nonzero(np.bincount(controls[rows] * len(groups.values) + group))
     cells = training.rates.game.cells
-    return bool(
-        cells.nnz < known.sum() or cells.shape[0] > np.count_nonzero(np.bincount(sites[known]))
-    )
+    return bool(cells.nnz < len(rows) or cells.shape[0] > n_sites)
 
 
 def _require_few_parameters(training: Training, by_label: bool) -> None:
     n_controls = 1 if training.controls is None else training.controls.max() + 1
     n_classes = training.n_logits + 1
-    count = n_controls * (training.groups.max() + 1) * training.n_logits
+    count = n_controls * len(training.groups.values) * training.n_logits
     count *= 2 * n_classes if by_label else 1
     if count > MAX_PARAMETERS:
         raise ValueError(

@@ -21,9 +21,7 @@ def nudge(
 ) -> Floats:
     """Weights that miss the goal by less. Each of `levers` moves about one cell's mean alone."""
     random = np.random.default_rng(training.seed)
-    cells, matrix = training.rates.cells.tocoo(), goal.on_free_classes[0] / goal.room[:, None]
-    cell, share = np.zeros(cells.shape[1], np.intp), np.zeros(cells.shape[1])
-    cell[cells.col], share[cells.col] = cells.row, cells.data
+    cells, matrix = training.rates.cells.tocsc(), goal.on_free_classes[0] / goal.room[:, None]
     # What one row adds to each inequality, by its cell and class; the first class adds nothing.
     effects = np.pad(
         matrix.T.reshape(cells.shape[0], training.n_logits, -1), [(0, 0), (1, 0), (0, 0)]
@@ -43,7 +41,11 @@ def nudge(
         wanted[chosen] = np.sign(pull[chosen])
         direction = (levers @ wanted).reshape(weights.shape)
         rows, old, new, steps = _flips(logits - training.rule.cut, columns.T @ direction, most)
-        changes = share[rows, None] * (effects[cell[rows], new] - effects[cell[rows], old])
+        shares = cells[:, rows].tocoo()  # a row may lie in several cells
+        cell, flip = shares.coords
+        changes = np.zeros((len(rows), len(matrix)))
+        moved = effects[cell, new[flip]] - effects[cell, old[flip]]
+        np.add.at(changes, flip, shares.data[:, None] * moved)
         misses = (np.maximum(excess + np.cumsum(changes, axis=0), 0) ** 2).sum(axis=1)[:-1]
         misses[np.diff(steps) <= 1e-9 * steps[1:]] = np.inf  # tied rows flip together
         idle += 1

@@ -42,8 +42,8 @@ class QuantileSolver(KnobSolver):
     def _full_repair(self) -> tuple[QuantileMap, Floats]:
         training = self._training
         quantiles = []
-        for group in range(training.groups.max() + 1):
-            rows = (training.groups == group) & (training.weights > 0)
+        for group in range(len(training.groups.values)):
+            rows = (training.groups.codes == group) & (training.weights > 0)
             # Each knot is a mean of several people's scores, since the knots get saved.
             count = int(np.clip(rows.sum() // FEWEST_ROWS, 1, _QUANTILES))
             scores, weights = training.inputs.logits[rows, 0], training.weights[rows]
