@@ -121,7 +121,6 @@ def report(name: str, case: Callable[[int], tuple[Any, Any]], n_samples: int = S
 def main(folder: str | None = None) -> None:
     for case in (
         (10, 2_000, 0.8, "margin", "neighbours"),
-        (10, 2_000, 0.8, "probit", "neighbours"),
         (10, 2_000, 0.8, "margin", "ours"),
         (10, 2_000, 0.8, "probit", "ours"),
         (10, 20_000, 0.8, "probit", "ours"),
@@ -132,7 +131,7 @@ def main(folder: str | None = None) -> None:
     data = fse.datasets.load_adult(folder=folder)
     model = xgboost.XGBClassifier(n_estimators=100, max_depth=4, enable_categorical=True, n_jobs=1)
     model.fit(data.X.drop(columns="sex"), data.y)
-    report("like Adult", partial(like_adult, data.X, model, len(data.X)), 4)
+    report("like Adult", partial(like_adult, data.X, model, len(data.X)), 1)
     start = time.process_time()
     explained(model, data.X, data.X["sex"])
     print(f"Adult: {time.process_time() - start:.1f} CPU seconds")

@@ -370,6 +370,7 @@ def test_a_model_that_reads_the_group_has_it_as_a_player():
         ((300, 4), {"confidence": 0.9}, "needs marginalization='marginal'"),
         ((300, 101), {}, "at most 100 players"),
         ((30, 20), {}, "30 background rows are too few"),
+        ((300, 4), {"sample_weight": 2.0 ** np.arange(300)}, "their weights make worth 3"),
         ((300, 4), {"marginalization": "causal"}, "'causal' is not known"),
     ],
 )

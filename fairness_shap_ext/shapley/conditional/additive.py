@@ -74,7 +74,7 @@ class Additive:
         """Its slopes on the first 0, 1, 2, ... players alone: (players + 1, scores, terms)."""
         position = np.argsort(order)[self.basis.owners]
         terms = np.argsort(position, kind="stable")
-        lower = np.linalg.cholesky(self.covariance.take(terms, 0).take(terms, 1))
+        lower = np.asarray(np.linalg.cholesky(self.covariance.take(terms, 0).take(terms, 1)), float)
         counts = np.searchsorted(position[terms], np.arange(self.n_players + 1))
         return _nested(lower, self.slopes[terms].T @ lower, terms, counts)
 

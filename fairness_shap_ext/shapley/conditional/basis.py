@@ -63,7 +63,8 @@ class Basis:
 
 
 def read_basis(problem: Problem, columns: Sequence[Column]) -> Basis:
-    n_rows, shares = len(problem.background), background_shares(problem, len(columns[0].codes))
+    shares = background_shares(problem, len(columns[0].codes))
+    n_rows = round(1 / float(shares @ shares))  # uneven weights make rows count for fewer
     widest = int(np.clip(min(_TERMS, n_rows // _ROWS_PER_TERM) // len(columns), 2, _WIDEST))
     curves = min(n_rows // (_ROWS_PER_CURVE * len(columns)), _CURVES, widest - 1)
     plain = [
@@ -83,10 +84,12 @@ def read_basis(problem: Problem, columns: Sequence[Column]) -> Basis:
                 variables.append(Variable(column.player, levels, _whitened(terms, levels, shares)))
     basis = Basis(variables)
     if n_rows < (needed := _FEWEST_ROWS_PER_TERM * len(basis.owners)):
+        n_given = len(problem.background)
+        worth = f", which their weights make worth {n_rows:,}," if n_rows < n_given else ""
         raise ValueError(
-            f"{n_rows:,} background rows are too few to show how {len(columns):,} columns depend "
-            f"on each other: marginalization='conditional' needs at least {needed:,} here. Pass "
-            "more rows or fewer columns."
+            f"{n_given:,} background rows{worth} are too few to show how {len(columns):,} columns "
+            f"depend on each other: marginalization='conditional' needs at least {needed:,} here. "
+            "Pass more rows or fewer columns."
         )
     return basis
 
@@ -100,7 +103,7 @@ def background_shares(problem: Problem, n_rows: int) -> Floats:
 def _categories(column: Column, shares: Floats, widest: int) -> Variable:
     """Number the categories from the commonest down, with an indicator for each of the first."""
     counts = np.bincount(column.codes, shares > 0)
-    n_kept = min(np.count_nonzero(counts >= _FEWEST_ROWS), _MAX_CATEGORIES)
+    n_kept = min(int(np.count_nonzero(counts >= _FEWEST_ROWS)), _MAX_CATEGORIES)
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     levels = np.minimum(ranks, n_kept).astype(np.int32)[column.codes]
     terms = np.eye(n_kept + 1, min(n_kept, widest))

@@ -109,4 +109,5 @@ def enumerate_conditionals(
 def factors(coalition: int, n_players: int) -> Floats:
     """What a coalition's worth counts for in each player's value; it has a bit for each player."""
     weights, size = shapley_weights(n_players), coalition.bit_count()
-    return np.where(coalition >> np.arange(n_players) & 1, weights[size - 1], -weights[size])
+    inside = coalition >> np.arange(n_players) & 1
+    return np.asarray(np.where(inside, weights[size - 1], -weights[size]))
