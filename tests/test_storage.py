@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import pytest
 
-from fairness_shap_ext.storage import Format
+from fairness_shap_ext.storage import Format, write_folder
 
 NOTES = Format("notes", version=2)
 
@@ -98,3 +99,22 @@ def test_links_permissions_and_pipes_survive(path):
     os.mkfifo(pipe)
     with pytest.raises(FileExistsError, match="is not a file"):
         NOTES.write(pipe, Note("new"))
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+@pytest.mark.parametrize("calls", [0, 1, 2])
+def test_a_folder_interrupted_at_any_step_is_as_it_was(tmp_path, monkeypatch, step, calls):
+    write_folder(tmp_path, {"a": b"old", "c": b"old"})
+    real = getattr(Path, step)
+    for folder in (tmp_path, tmp_path / "new" / "deeper"):
+        countdown = count(calls, -1)
+
+        def interrupted(self, argument, countdown=countdown):
+            if next(countdown) == 0:
+                raise KeyboardInterrupt
+            return real(self, argument)
+
+        monkeypatch.setattr(Path, step, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            write_folder(folder, dict.fromkeys("abc", b"new"))
+        assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {"a": b"old", "c": b"old"}

@@ -124,6 +124,7 @@ def audit(
     people, classes = decisions.people, decisions.classes
     scope = Scope(
         n_rows=people.n_rows,
+        outcome=_outcome(y, decisions),
         favourable=str(classes.values[classes.positive]),
         decision_rule=decisions.rule,
         score=decisions.score_kind,
@@ -232,6 +233,14 @@ def _step(name: str, skipped: dict[str, str], notes: list[str]) -> Iterator[None
             yield
     except Skipped as reason:
         skipped[name] = str(reason)
+
+
+def _outcome(y: Any, decisions: Decisions) -> str | None:
+    labels = decisions.people.labels
+    if labels is not None and labels.columns:
+        return decisions.table.labels[labels.columns[0]]
+    name = getattr(y, "name", None)
+    return name if name and isinstance(name, str) else None
 
 
 def _source(given: Any) -> str | None:

@@ -12,7 +12,6 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from fairness_shap_ext.auditing import phrases, tables
 from fairness_shap_ext.auditing.findings import Alternatives, Drivers, Estimate, Findings
@@ -85,9 +84,9 @@ def _rates(figure: Figure, found: Findings) -> str:
         if group.name == disparity.reference:
             ax.axvline(value, color=_GREY, linewidth=0.7, linestyle=":", zorder=0)
     _name_rows(ax, [group.name for group, _ in largest])
-    ax.set_xlim(0, max(_limits(rate)[2] for _, rate in largest) * 1.1)
+    ax.set_xlim(0, max(_limits(rate)[2] for _, rate in largest) * 1.12)
     ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(ax.get_xlim()[1], 100)])
-    ax.xaxis.set_major_formatter(PercentFormatter())
+    ax.xaxis.set_major_formatter("{x:g}%")
     some = f", for the {len(largest)} largest groups" if len(largest) < len(shown) else ""
     ax.set_xlabel(f"Selection rate{some}")
     listed = "; ".join(f"{group.name} {phrases.percent(rate.value)}" for group, rate in largest)
@@ -165,7 +164,7 @@ def _frontier(figure: Figure, found: Alternatives) -> str:
     ax.plot(x[-1], y[-1], "s", color=_INK, markersize=6, label="As deployed")
     ax.legend(frameon=False, loc="lower right")
     ax.set_xlim(left=0)
-    ax.yaxis.set_major_formatter(PercentFormatter())
+    ax.yaxis.set_major_formatter("{x:g}%")
     ax.set_xlabel("Widest gap in decisions, points")
     ax.set_ylabel("Accuracy")
     listed = "; ".join(f"{gap:.1f} points at {right:.1f}%" for gap, right in zip(x, y, strict=True))

@@ -23,6 +23,7 @@ class Scope:
     """What was audited, in the words of the report."""
 
     n_rows: int
+    outcome: str | None  # the name of the labels' column
     favourable: str
     decision_rule: str
     score: Literal["probability", "score"] | None  # what stands behind the decisions
@@ -198,3 +199,17 @@ class Findings:
     skipped: dict[str, str]  # why any of the last three is None
     notes: list[str]
     provenance: Provenance
+
+    def __post_init__(self) -> None:
+        """A damaged file may hold the right types, and yet parts that do not fit together."""
+        finest = self.disparities[-1].groups if self.disparities else []
+        shown = {group.name for group in finest if group.selection_rate}
+        steps = {"drivers": self.drivers, "refit": self.refit, "alternatives": self.alternatives}
+        drivers = self.drivers
+        if (
+            not {self.selection_gap.higher, self.selection_gap.lower} <= shown
+            or {name for name, step in steps.items() if step is None} != set(self.skipped)
+            or (drivers and not 0 <= drivers.contrast < len(drivers.decisions.contrasts))
+            or (drivers and drivers.top_feature not in (None, *drivers.decisions.feature_names))
+        ):
+            raise ValueError("The findings refer to a group, feature or step that they lack")

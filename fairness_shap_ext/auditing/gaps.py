@@ -25,7 +25,8 @@ class GameRows:
 
     @classmethod
     def of(cls, game: GameWeights, n_classes: int) -> "GameRows":
-        return cls(game, [game.rates[:, k::n_classes] @ game.cells for k in range(n_classes)])
+        by_class = (game.rates[:, k::n_classes] @ game.cells for k in range(n_classes))
+        return cls(game, [weights.sorted_indices() for weights in by_class])
 
     def among(self, rows: Indices) -> "GameRows":
         return GameRows(self.game, [weights[:, rows] for weights in self.by_class])

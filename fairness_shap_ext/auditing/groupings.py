@@ -30,7 +30,7 @@ class Grouping:
     def names(self) -> list[str]:
         """An intersection reads better without its quotes, unless two would then read alike."""
         values = self.levels.values
-        joined = [", ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in values]
+        joined = [" / ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in values]
         return joined if len(set(joined)) == len(joined) else self.levels.names
 
     @cached_property

@@ -79,7 +79,11 @@ class Reasons:
             approved = rng.choice(approved, MOST_APPROVED, weights is not None, chances)
         # Twice, so that a lone approved row is never taken for a copy of the person.
         sample = as_table(table.take(np.resize(approved, max(len(approved), 2))), names=table.names)
-        return read_features(sample, _one_row(row, table), self.chosen.columns).pool
+        person = _one_row(row, table)
+        try:
+            return read_features(sample, person, self.chosen.columns).pool
+        except ValueError as error:  # in the name that the argument has here
+            raise ValueError(str(error).replace("background", "row")) from None
 
 
 def _key(table: Table, column: int) -> Any:

@@ -79,17 +79,21 @@ def first_sentence(message: object) -> str:
 @contextmanager
 def remarks(notes: list[str]) -> Iterator[None]:
     """Put this library's warnings in the report, where its reader will see them."""
-    show = warnings.showwarning
+    others: dict[str, tuple[Any, ...]] = {}
 
-    def keep(message: Any, category: Any, filename: str, *rest: Any) -> None:
-        if category is not UserWarning or not _from_this_library():
-            show(message, category, filename, *rest)
+    def sort(message: Any, category: Any, filename: str, line: int, *_: Any) -> None:
+        if not _from_this_library():
+            others.setdefault(str(message), (message, category, filename, line))
         elif (note := first_sentence(message)) not in notes:
             notes.append(note)
 
-    with warnings.catch_warnings(action="always", category=UserWarning):
-        warnings.showwarning = keep  # type: ignore[assignment]
-        yield
+    try:
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            warnings.showwarning = sort  # type: ignore[assignment]
+            yield
+    finally:
+        for other in others.values():  # now under the user's own filters
+            warnings.warn_explicit(*other)
 
 
 def _from_this_library() -> bool:

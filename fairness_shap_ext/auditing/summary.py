@@ -38,8 +38,9 @@ def as_text(found: Findings) -> str:
 def _decision(found: Findings) -> list[str]:
     scope, finest = found.scope, found.disparities[-1]
     unknown = f", of which {finest.n_unknown:,} are of unknown group" if finest.n_unknown else ""
+    outcome = f"{scope.outcome} = {scope.favourable}" if scope.outcome else f'"{scope.favourable}"'
     sentences = [
-        f'The favourable outcome is "{scope.favourable}".',
+        f"The favourable outcome is {outcome}.",
         f"The decision rule is: {scope.decision_rule}.",
         f"The audit covers {scope.n_rows:,} rows{unknown}.",
     ]
@@ -98,12 +99,13 @@ def _widest(gap: Gap) -> str:
 
 
 def _chance(found: Findings) -> list[str]:
-    gaps = {"the gap in favourable decisions": found.selection_gap}
+    gaps = {"in favourable decisions": found.selection_gap}
     if found.game_gap and not phrases.is_plain_parity(found):
-        gaps[f"the gap by {phrases.game(found)}"] = found.game_gap
+        gaps[f"by {phrases.game(found)}"] = found.game_gap
     return [
-        f"The {phrases.level(found.scope.confidence)} confidence interval of {name} is "
-        f"{phrases.span(gap.size, points)} points, so "
+        f"The gap of {points(gap.size.value)} points {name} has a "
+        f"{phrases.level(found.scope.confidence)} confidence interval of "
+        f"{phrases.span(gap.size, points)}, so "
         + (
             "sampling noise alone is unlikely to explain it."
             if gap.size.low
@@ -163,7 +165,8 @@ def _alternative(found: Findings) -> list[str]:
     if len(ranked) > 1:
         (least, loser), (most, gainer) = ranked[0], ranked[-1]
         sentences.append(
-            f"It changes the rate of favourable decisions by {phrases.signed(most)} points for "
-            f"{gainer}, and by {phrases.signed(least)} for {loser}."
+            f"The rate of favourable decisions changes by {phrases.signed(most)} points for "
+            f"{gainer}, by {phrases.signed(least)} for {loser}, and by "
+            f"{phrases.signed(new.selection_rate - old.selection_rate)} overall."
         )
     return sentences

@@ -134,7 +134,7 @@ def features(found: Findings, drivers: Drivers) -> Table:
         values = wording.feature_rows(e, [row], MOST_FEATURES, order).values[0]
         total = float(e.total[row] - e.base_values[row])
         limits = (
-            {} if getattr(e, "interval", None) is None else dict(zip(e.feature_names, e.interval[row], strict=True))
+            {} if e.interval is None else dict(zip(e.feature_names, e.interval[row], strict=True))
         )
         cells = [
             _estimate(Estimate(value, *limits.get(name, (None, None))), signed)
