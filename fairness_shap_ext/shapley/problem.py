@@ -42,8 +42,9 @@ class Problem:
 
     def combine(self, replicates: Floats) -> Floats:
         """From (replicates, cells, scores, players) to (replicates, contrasts, players)."""
-        flat = replicates.reshape(len(replicates), -1, replicates.shape[-1])
-        return np.stack([self.contrasts @ replicate for replicate in flat])
+        count, n_players = len(replicates), replicates.shape[-1]
+        side_by_side = np.moveaxis(replicates, 0, -2).reshape(-1, count * n_players)
+        return (self.contrasts @ side_by_side).reshape(-1, count, n_players).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Walks(NamedTuple):
 
 def plan(rows: Indices, backgrounds: Indices, orders: Indices, differs: NDArray[np.bool_]) -> Walks:
     """Drop the steps on which both rows agree. `differs` is (players, walks)."""
-    return Walks(rows, backgrounds, *_compact(orders, differs))
+    return Walks(rows, backgrounds, *_compact(orders, np.ascontiguousarray(differs.T)))
 
 
 @kernel
@@ -39,7 +39,7 @@ def _compact(orders: Indices, differs: NDArray[np.bool_]) -> tuple[Indices, Indi
         front, back = 0, n_players - 1
         for position in range(n_players):
             player = orders[walk, position]
-            moves = int(differs[player, walk])
+            moves = int(differs[walk, player])
             steps[walk, front] = player  # both are written, as a branch here is unpredictable
             steps[walk, back] = player
             front += moves

@@ -13,6 +13,7 @@ from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.runtime import kernel
 
 Bins = NDArray[np.int32]  # (rows, columns); all columns share one numbering of bins
+_TILE_ROWS = 128
 
 
 class Nodes(NamedTuple):
@@ -48,10 +49,7 @@ class BinnedTrees:
 
     def bin(self, encoded: NDArray[np.floating], bins: Bins) -> None:
         """Fill `bins` from encoded rows."""
-        for column in range(encoded.shape[1]):
-            first, stop = self.first_bin[column : column + 2]
-            values = np.array(encoded[:, column], np.float64)
-            bins[:, column] = search_bins(self.upper[first : stop - 1], values) + first
+        _bin_rows(np.array(encoded, np.float64, order="C"), self.first_bin, self.upper, bins)
 
 
 def bin_trees(ensemble: TreeEnsemble, players: Players) -> BinnedTrees:
@@ -160,20 +158,39 @@ def _depth_first(
 
 
 @kernel
+def _bin_rows(encoded: Floats, first_bin: Indices, upper: Floats, bins: Bins) -> None:
+    values, found = np.empty(_TILE_ROWS), np.empty(_TILE_ROWS, np.int32)
+    for start in range(0, len(encoded), _TILE_ROWS):
+        tile, out = encoded[start : start + _TILE_ROWS], bins[start : start + _TILE_ROWS]
+        for column in range(tile.shape[1]):
+            first = first_bin[column]
+            for row in range(len(tile)):
+                values[row] = tile[row, column]
+            _search(upper[first : first_bin[column + 1] - 1], values[: len(tile)], found)
+            for row in range(len(tile)):
+                out[row, column] = first + found[row]
+
+
+@kernel
 def search_bins(upper: Floats, values: Floats) -> Bins:
     """The first bin whose upper end is not below each value; the one after the last for NaN."""
-    found = np.zeros(len(values), np.int32)
-    # All values descend one level at a time, which has no branches and so runs in vectors.
+    found = np.empty(len(values), np.int32)
     for start in range(0, len(values), 1024):
-        block, positions = values[start : start + 1024], found[start : start + 1024]
-        span = len(upper)
-        while span > 1:
-            half = span // 2
-            for row in range(len(block)):
-                below = upper[np.uint32(positions[row] + half - 1)] < block[row]
-                positions[row] += np.int32(half) * below
-            span -= half
-        for row in range(len(block)):
-            if np.isnan(block[row]):
-                positions[row] = len(upper)
+        _search(upper, values[start : start + 1024], found[start:])
     return found
+
+
+@kernel
+def _search(upper: Floats, values: Floats, found: Bins) -> None:
+    """All values descend one level at a time, which has no branches and so runs in vectors."""
+    for row in range(len(values)):
+        found[row] = 0
+    span = len(upper)
+    while span > 1:
+        half = span // 2
+        for row in range(len(values)):
+            found[row] += np.int32(half) * (upper[np.uint32(found[row] + half - 1)] < values[row])
+        span -= half
+    for row in range(len(values)):
+        if np.isnan(values[row]):
+            found[row] = len(upper)

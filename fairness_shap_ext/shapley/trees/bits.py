@@ -38,13 +38,3 @@ def masked_sum(_context: Any, _word: Any, values: Any, _start: Any) -> Any:
         return builder.call(add, [double(0), chosen], fastmath=("reassoc", "nsz"))
 
     return types.float64(types.uint64, values, types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def lowest_bit(_context: Any, _word: Any) -> Any:
-    """The position of the lowest set bit, or 64 if there is none."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
-
-    return types.uint64(types.uint64), generate

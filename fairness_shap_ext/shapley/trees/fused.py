@@ -41,7 +41,7 @@ class FusedTrees(StandIn):
             encoded = ensemble.encode(self.pool.slice(rows[0], rows[-1] + 1))
             trees.bin(encoded, self._bins[rows[0] : rows[-1] + 1])
 
-        list(in_order(fill, batches(self.n_rows, model.batch_rows // 4 + 1), n_threads))
+        list(in_order(fill, batches(self.n_rows, model.batch_rows // 8 + 1), n_threads))
 
         n_words = int(masks.count_words(trees.nodes).sum())
         cost, descent_cost = _nanoseconds(trees, n_words, len(self.players))
@@ -77,11 +77,9 @@ class FusedTrees(StandIn):
             yield player, self._layout.bins[:, column]
 
     def differs(self, rows: Indices, others: Indices) -> NDArray[np.bool_]:
-        unequal = self._layout.bins.take(rows, axis=0) != self._layout.bins.take(others, axis=0)
-        result = np.zeros((len(self.players), len(rows)), bool)
-        for player, column in zip(self._owners, self._columns, strict=True):
-            result[player] |= unequal[:, column]
-        return result
+        result = np.zeros((len(rows), len(self.players)), bool)
+        _compare(self._layout.bins, self._columns, self._owners, rows, others, result)
+        return result.T
 
     def hybrid_sums(self, by_player: Indices) -> Floats:
         return np.asarray(self._engine.score_hybrids(self._layout, np.ascontiguousarray(by_player)))
@@ -99,12 +97,23 @@ class FusedTrees(StandIn):
 def _nanoseconds(trees: BinnedTrees, n_words: int, n_players: int) -> tuple[float, float]:
     """What a hybrid costs by masks and by descent, as measured on forests of many sizes.
 
-    Masks slow down as they outgrow the cache. A descent is shared among the hybrids of a walk,
-    which are the more numerous the more players there are.
+    A descent is shared among the hybrids of a walk, which are the more numerous the more players
+    there are.
     """
     depth = trees.nodes.depth
     steps = np.count_nonzero(depth == 0) * depth[trees.nodes.column < 0].mean()
-    return n_words * (1 + len(trees.upper) / 10_000), steps * np.clip(32 / n_players, 0.25, 2.5)
+    return 0.6 * n_words, steps * np.clip(32 / n_players, 0.25, 2.5)
+
+
+@kernel
+def _compare(
+    bins: Bins, columns: Indices, owners: Indices, rows: Indices, others: Indices, result: Any
+) -> None:
+    for pair in range(len(rows)):
+        ours, theirs = bins[rows[pair]], bins[others[pair]]
+        for position in range(len(columns)):
+            column = np.uint64(columns[position])
+            result[pair, np.uint64(owners[position])] |= ours[column] != theirs[column]
 
 
 @kernel

@@ -2,11 +2,12 @@
 
 A row's leaf is the one bit that survives the AND of its bins' masks. Along a walk, that is a
 prefix AND over one row and a suffix AND over the other. A tree of over 64 leaves spans several
-words, of which all but one come out empty.
+words, of which all but one come out empty. All rows meet one line of words before any meets the
+next, so that the masks in use stay in the cache however many trees there are.
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,27 @@ from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.runtime import kernel
 from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
-from fairness_shap_ext.shapley.trees.bits import lowest_bit
+from fairness_shap_ext.shapley.trees.lines import (
+    STRIDE,
+    WIDTH,
+    aligned,
+    both,
+    full,
+    leaf_sum,
+    load,
+    store,
+)
 from fairness_shap_ext.shapley.walks import Walks
 
 Words = NDArray[np.uint64]
 _ALL = np.uint64(2**64 - 1)
-_STRIDE = 65  # 64 leaves, and a 0 for an empty word
+_TILE_ROWS = 2_048  # that meet a line together
 
 
 class LeafMasks(NamedTuple):
-    reachable: Words  # (bins, words)
-    values: Floats  # 65 for each word and each score that it adds to
-    spans: Words  # (scores, 3): its first word, the word after its last, and where its values start
+    reachable: Words  # (lines, bins * WIDTH)
+    values: Floats  # (lines, scores that each adds to, WIDTH * STRIDE)
+    first_score: Indices  # (lines,)
     intercept: Floats  # (scores,)
     bins: Bins  # of the pool
     columns: Indices  # of `bins`: those that the trees read, sorted by player
@@ -46,25 +56,31 @@ def leaf_masks(trees: BinnedTrees, bins: Bins, players: Players) -> LeafMasks:
     nodes = trees.nodes
     is_leaf, roots = nodes.column < 0, np.flatnonzero(nodes.depth == 0)
     tree = np.cumsum(nodes.depth == 0) - 1
-    tree_word = np.append(0, np.cumsum(count_words(nodes)))
+    # A line holds trees of one score.
+    words, scores = count_words(nodes), nodes.score[roots]
+    by_score = np.bincount(scores, words).astype(np.intp)
+    n_lines = -(-by_score // WIDTH)
+    padding = n_lines * WIDTH - by_score
+    tree_word = np.cumsum(words) - words + (np.cumsum(padding) - padding)[scores]
+    n_words = n_lines.sum() * WIDTH
     leaves_before: Indices = np.cumsum(is_leaf) - is_leaf
     first_bit = 64 * tree_word[tree] + leaves_before - leaves_before[roots][tree]
 
     n_shared = nodes.value.shape[1]  # scores that read the same leaves
-    values = np.zeros((n_shared, tree_word[-1] * _STRIDE))
+    values = np.zeros((n_shared, n_words * STRIDE))
     values[:, first_bit[is_leaf] + first_bit[is_leaf] // 64] = nodes.value[is_leaf].T
-    family, member = np.divmod(np.arange(len(trees.intercept)), n_shared)
-    words = tree_word[np.searchsorted(nodes.score[roots], [family, family + 1])]
-    reachable = np.full((tree_word[-1], len(trees.upper)), _ALL)
+    reachable = np.full((n_words, len(trees.upper)), _ALL)
     _rule_out(nodes, first_bit, reachable)
 
     used = trees.used_columns
     blocks = [used[players.of_column[used] == player] for player in range(len(players))]
-    table, bins, blocks = _merged(np.ascontiguousarray(reachable.T), bins, blocks, trees.first_bin)
+    reachable, bins, blocks = _merged(reachable, bins, blocks, trees.first_bin)
+    table = aligned(reachable.size // WIDTH).reshape(n_lines.sum(), -1, WIDTH)
+    table[:] = reachable.reshape(len(table), WIDTH, -1).swapaxes(1, 2)
     return LeafMasks(
-        table,
-        values.ravel(),
-        np.array([*words, member * values.shape[1]], np.uint64).T.copy(),
+        table.reshape(len(table), -1),
+        values.reshape(n_shared, len(table), -1).swapaxes(0, 1).copy(),
+        np.arange(len(n_lines)).repeat(n_lines),
         trees.intercept,
         bins,
         np.concatenate(blocks),
@@ -83,13 +99,13 @@ def _merged(
         if len(block) > 1 and (kinds := _kinds(own, block, first_bin)) is not None:
             examples = np.empty(kinds.max() + 1, np.intp)
             examples[kinds] = np.arange(len(kinds))
-            own = [(kinds + sum(map(len, tables))).astype(np.int32)]
-            tables.append(reduce(np.bitwise_and, (reachable[bins[examples, c]] for c in block)))
+            own = [(kinds + sum(table.shape[1] for table in tables)).astype(np.int32)]
+            tables.append(reduce(np.bitwise_and, (reachable[:, bins[examples, c]] for c in block)))
         merged.append(np.arange(len(columns), len(columns) + len(own)))
         columns += own
     if len(tables) == 1:
         return reachable, bins, blocks
-    return np.vstack(tables), np.column_stack(columns), merged
+    return np.hstack(tables), np.column_stack(columns), merged
 
 
 def _kinds(columns: list[Bins], block: Indices, first_bin: Indices) -> Indices | None:
@@ -137,75 +153,95 @@ def _rule_out(nodes: Nodes, first_bit: Indices, reachable: Words) -> None:
 @kernel
 def score_hybrids(masks: LeafMasks, by_player: Indices) -> Floats:
     """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
-    reachable, values, spans, intercept, bins, columns, first_column = masks
-    scores = np.empty((by_player.shape[1], len(intercept)))
-    state = np.empty(reachable.shape[1], np.uint64)
-    for hybrid in range(len(scores)):
-        for word in range(len(state)):
-            state[word] = _ALL
-        for player in range(len(first_column) - 1):
-            row = by_player[min(player, len(by_player) - 1), hybrid]
-            for position in range(first_column[player], first_column[player + 1]):
-                found = bins[row, columns[position]]
-                for word in range(len(state)):
-                    state[word] &= reachable[found, word]
-        for score in range(len(intercept)):
-            total, first = 0.0, spans[score, 2]
-            for word in range(spans[score, 0], spans[score, 1]):
-                total += values[first + word * np.uint64(_STRIDE) + lowest_bit(state[word])]
-            scores[hybrid, score] = intercept[score] + total
+    reachable, values, first_score, intercept, bins, columns, first_column = masks
+    scores = _starting_scores(by_player.shape[1], intercept)
+    found = np.empty((min(_TILE_ROWS, len(scores) + 1), len(columns)), np.uint32)
+    for first in range(0, len(scores), len(found)):
+        count = min(len(found), len(scores) - first)
+        for item in range(count):
+            for player in range(len(first_column) - 1):
+                row = by_player[min(player, len(by_player) - 1), first + item]
+                for position in range(first_column[player], first_column[player + 1]):
+                    found[item, position] = bins[row, columns[position]]
+        for line in range(len(reachable)):
+            table = reachable[line]
+            for member in range(values.shape[1]):
+                leaves, score = values[line, member], first_score[line] + member
+                for item in range(count):
+                    state = full()
+                    for position in range(len(columns)):
+                        state = both(state, load(table, found[item, position]))
+                    scores[first + item, score] += leaf_sum(state, leaves, 0)
     return scores
 
 
 @kernel
 def score_walks(masks: LeafMasks, walks: Walks) -> Floats:
     """The scores of every hybrid along the walks."""
-    reachable, values, spans, intercept, bins, columns, first_column = masks
-    rows, backgrounds, steps, lengths, offsets = walks
-    n_players, n_words = steps.shape[1], reachable.shape[1]
-    scores = np.empty((offsets[-1], len(intercept)))
-    suffix = np.empty((n_players + 1, n_words), np.uint64)
-    shared, state = np.empty(n_words, np.uint64), np.empty(n_words, np.uint64)
+    reachable, values, first_score, intercept, _, columns, _ = masks
+    lengths, offsets = walks.lengths, walks.offsets
+    found, n_moved, reached = _itineraries(masks, walks)
+    scores = _starting_scores(offsets[-1], intercept)
+    suffixes = np.empty((2 * len(columns) + 2) * WIDTH, np.uint64)
+    for line in range(len(reachable)):
+        table = reachable[line]
+        for member in range(values.shape[1]):
+            leaves, score = values[line, member], np.uint64(first_score[line] + member)
+            for walk in range(len(lengths)):
+                if lengths[walk] < 2:
+                    continue
+                ours = full()
+                for position in range(n_moved[walk], len(columns)):
+                    ours = both(ours, load(table, found[walk, np.uint64(position), 0]))
+                theirs = ours
+                for position in range(n_moved[walk], 0, -1):
+                    store(suffixes, 2 * position, ours)
+                    store(suffixes, 2 * position + 1, theirs)
+                    ours = both(ours, load(table, found[walk, np.uint64(position - 1), 0]))
+                    theirs = both(theirs, load(table, found[walk, np.uint64(position - 1), 1]))
+                store(suffixes, 0, ours)
+                store(suffixes, 1, theirs)
+
+                ours, theirs, position = full(), full(), 0
+                for step in range(lengths[walk] - 1):
+                    while position < reached[walk, step]:
+                        ours = both(ours, load(table, found[walk, np.uint64(position), 0]))
+                        theirs = both(theirs, load(table, found[walk, np.uint64(position), 1]))
+                        position += 1
+                    forward = both(ours, load(suffixes, 2 * position + 1))
+                    reverse = both(theirs, load(suffixes, 2 * position))
+                    hybrid = offsets[walk] + step
+                    scores[np.uint64(hybrid), score] += leaf_sum(forward, leaves, 0)
+                    hybrid += lengths[walk] - 1
+                    scores[np.uint64(hybrid), score] += leaf_sum(reverse, leaves, 0)
+    return scores
+
+
+@kernel
+def _itineraries(masks: LeafMasks, walks: Walks) -> tuple[NDArray[Any], Indices, NDArray[Any]]:
+    """Each walk's two rows of bins in its order, how many move, and how many have by each step."""
+    rows, backgrounds, steps, lengths, _ = walks
+    bins, columns, first_column = masks.bins, masks.columns, masks.first_column
+    found = np.empty((len(rows), len(columns), 2), np.uint32)
+    n_moved, reached = np.zeros(len(rows), np.intp), np.empty(steps.shape, np.int32)
     for walk in range(len(rows)):
-        length = lengths[walk]
-        if length < 2:
-            continue
-        for word in range(n_words):
-            shared[word] = _ALL
-        for step in range(length, n_players):
+        filled = 0
+        for step in range(steps.shape[1]):
             player = steps[walk, step]
             for position in range(first_column[player], first_column[player + 1]):
-                found = bins[rows[walk], columns[position]]
-                for word in range(n_words):
-                    shared[word] &= reachable[found, word]
-        for direction in range(2):
-            early = backgrounds[walk] if direction else rows[walk]
-            late = rows[walk] if direction else backgrounds[walk]
-            for word in range(n_words):
-                state[word] = _ALL
-            for step in range(length - 1, 0, -1):
-                player = steps[walk, step]
-                if first_column[player] == first_column[player + 1]:  # only another model reads it
-                    for word in range(n_words):
-                        suffix[step, word] = state[word]
-                for position in range(first_column[player], first_column[player + 1]):
-                    found = bins[late, columns[position]]
-                    for word in range(n_words):
-                        state[word] &= reachable[found, word]
-                        suffix[step, word] = state[word]
-            for word in range(n_words):
-                state[word] = shared[word]
-            for step in range(1, length):
-                player = steps[walk, step - 1]
-                for position in range(first_column[player], first_column[player + 1]):
-                    found = bins[early, columns[position]]
-                    for word in range(n_words):
-                        state[word] &= reachable[found, word]
-                hybrid = offsets[walk] + direction * (length - 1) + step - 1
-                for score in range(len(intercept)):
-                    total, first = 0.0, spans[score, 2]
-                    for word in range(spans[score, 0], spans[score, 1]):
-                        leaf = lowest_bit(state[word] & suffix[step, word])
-                        total += values[first + word * np.uint64(_STRIDE) + leaf]
-                    scores[hybrid, score] = intercept[score] + total
+                found[walk, filled, 0] = bins[rows[walk], columns[position]]
+                found[walk, filled, 1] = bins[backgrounds[walk], columns[position]]
+                filled += 1
+            reached[walk, step] = filled
+            if step < lengths[walk]:
+                n_moved[walk] = filled
+    return found, n_moved, reached
+
+
+@kernel
+def _starting_scores(n_rows: int, intercept: Floats) -> Floats:
+    scores = np.empty((n_rows, len(intercept)))
+    for row in range(n_rows):
+        for score in range(len(intercept)):
+            scores[row, score] = intercept[score]
     return scores
