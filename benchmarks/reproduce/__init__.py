@@ -1,0 +1,1 @@
+"""Reproduce both papers: `python -m benchmarks.reproduce`."""
