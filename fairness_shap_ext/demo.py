@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fairness_shap_ext.auditing import audit, require_writable
 from fairness_shap_ext.datasets import make_lending
@@ -13,9 +16,14 @@ _OUTCOMES = {0: "declined", 1: "granted"}
 def run_demo(folder: Path) -> None:
     require_writable(folder)
     past, new = make_lending(random_state=0), make_lending(random_state=1)
-    model = HistGradientBoostingClassifier(max_depth=4, max_iter=60, random_state=0)
+    # Trees would have a first run compile twice as many kernels.
+    encoder = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include="category")),
+        remainder=StandardScaler(),
+    )
+    model = make_pipeline(encoder, LogisticRegression())
     model.fit(past.X.drop(columns=past.sensitive), past.y.map(_OUTCOMES))
-    print("A boosted model grants loans on synthetic data. It never sees an applicant's sex.")
+    print("A logistic model grants loans on synthetic data. It never sees an applicant's sex.")
     print("The first run compiles its kernels, which takes some seconds.\n", flush=True)
 
     result = audit(
@@ -24,7 +32,6 @@ def run_demo(folder: Path) -> None:
         new.y.map(_OUTCOMES),
         sensitive_features=new.sensitive,
         positive_label="granted",
-        tolerance=5e-3,  # loose enough to spare a first run the compiling of more kernels
         progress=False,
     )
     print(f"{result}\n\nReport: {result.save(folder)}")

@@ -100,12 +100,13 @@ class Column:
         """A Series of finite numbers, with NaN where a cell is missing."""
         if self._stored.dtype.kind == "b":
             return self._stored.astype(np.int64)
-        if self._stored.dtype.kind in "iuf":
-            if (infinite := np.isinf(self._stored)).any():
-                raise self.fault(infinite, "is infinite. Correct it, or leave it empty")
-            return self._stored
-        codes, texts = self._distinct()
-        return self._spread(codes, self._all_numbers(codes, texts))
+        numbers = self._stored
+        if numbers.dtype.kind not in "iuf":
+            codes, texts = self._distinct()
+            numbers = self._spread(codes, self._all_numbers(codes, texts))
+        if (infinite := np.isinf(numbers)).any():
+            raise self.fault(infinite, "is infinite. Correct it, or leave it empty")
+        return numbers.mask(numbers.isin([*map(to_number, self._spelling.missing)]))
 
     def numbers_or_words(self) -> Any:
         """As `numbers`, but as `labels` where most cells hold letters, as decisions may."""

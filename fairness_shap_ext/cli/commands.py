@@ -26,12 +26,14 @@ def audit(options: Namespace) -> Exit:
     loaded = None if options.model is None else _load(options)
     rows = Rows(options, loaded)
     X = rows.scores if loaded is None else rows.features()
+    y, shared = rows.target, _shapley(options, rows)
+    del rows  # and the file's text with it
     result = auditing.audit(
         loaded and loaded.model,
         X,
-        rows.target,
+        y,
         scores=X.columns[0] if loaded is None else None,
-        **_shapley(options, rows),
+        **shared,
         **_given(options, "bound", "min_share", "confidence"),
     )
     print(f"{result}\n\nReport: {result.save(options.out)}")

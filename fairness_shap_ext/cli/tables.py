@@ -151,15 +151,18 @@ def _open_text(
         "list_count(list_value(*COLUMNS(*))) AS fields FROM cells"
     ).fetchnumpy()
     rows = _rows_below(path, header, np.asarray(tally["filled"]))
-    _require_no_summary(path, cells.limit(1, int(rows[-1])).fetchall()[0])
 
+    def fetch(position: int) -> Any:
+        return _fetch(cells, position).iloc[rows].reset_index(drop=True)
+
+    _require_no_summary(path, cells.limit(1, int(rows[-1])).fetchall()[0], fetch)
     fields, width = np.asarray(tally["fields"])[rows], int(tally["fields"][header])
     for row in np.flatnonzero(fields != width)[:1]:
         raise _ragged(f"Data row {row + 1:,} of {path}", int(fields[row]), width)
     return Sheet(
         path,
         [name.strip() for name in head[header][:width]],
-        lambda position: _fetch(cells, position).iloc[rows].reset_index(drop=True),
+        fetch,
         is_continental=start.count(";") > start.count(",") or _has_decimal_commas(head),
     )
 
@@ -195,7 +198,6 @@ def _open_workbook(path: Path, keys: set[str], sheet: str | None, decimal: str |
     grid, header = grids[name], headers[name][0]
     filled = [any(str(cell).strip() for cell in row) for row in grid.to_numpy()]
     body = grid.iloc[_rows_below(path, header, np.array(filled))].reset_index(drop=True)
-    _require_no_summary(path, body.iloc[-1].tolist())
 
     def fetch(position: int) -> Any:
         cells = body.iloc[:, position]
@@ -205,6 +207,7 @@ def _open_workbook(path: Path, keys: set[str], sheet: str | None, decimal: str |
         point = decimal or "."  # so that numbers read as the text beside them does
         return cells.map(lambda c: str(c).replace(".", point) if isinstance(c, float) else str(c))
 
+    _require_no_summary(path, body.iloc[-1].tolist(), fetch)
     names = [str(cell).strip() for cell in grid.iloc[header]]
     return Sheet(path, names, fetch, is_continental=_has_decimal_commas(body.head(_HEAD).values))
 
@@ -229,9 +232,14 @@ def _rows_below(path: Path, header: int, filled: NDArray[np.bool_]) -> NDArray[n
     return rows
 
 
-def _require_no_summary(path: Path, last_row: Sequence[object]) -> None:
-    first = next(filter(None, (str(cell or "").strip() for cell in last_row)), "")
-    if _SUMMARY.fullmatch(first):
+def _require_no_summary(
+    path: Path, last_row: Sequence[object], fetch: Callable[[int], Any]
+) -> None:
+    texts = ["" if cell is None else str(cell).strip() for cell in last_row]
+    position = int(np.argmax([bool(text) for text in texts]))
+    first = texts[position]
+    # "Average" may also be a grade, which other rows then share.
+    if _SUMMARY.fullmatch(first) and (fetch(position) == last_row[position]).sum() == 1:
         raise InputError(
             f"The last row of {path} begins with {first!r}, so it seems to sum up the others and "
             "would be counted as a person. Delete that row."

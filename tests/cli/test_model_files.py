@@ -62,6 +62,37 @@ def test_lightgbm_gets_its_categories(assert_gap, run, loans, ordered):
     assert run(f"{EXPLAIN} cut.txt").refused("cut short")
 
 
+def test_a_repair_of_a_booster_gives_new_rows_the_librarys_decisions(run, loans):
+    lightgbm = pytest.importorskip("lightgbm")
+    X, y = loans[FEATURES], loans["approved"]
+    model = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1).fit(X, y)
+    model.booster_.save_model("m.txt")
+    loans.to_csv("loans.csv")
+    new = X[X["purpose"] == "90210"]  # which alone would pass for a number
+    new.to_excel("new.xlsx")
+    fit = "--data loans.csv --target approved --sensitive sex --out repair.json"
+    assert run(f"mitigate --model m.txt {fit}").code == 0
+    assert run("predict --model m.txt --repair repair.json --data new.xlsx --out d.csv").code == 0
+    repair = fse.PerturbationMitigator(model).fit(X, y, sensitive_features=loans["sex"])
+    written = pd.read_csv("d.csv")
+    assert written["repaired_decision"].tolist() == repair.predict(new).tolist()
+    np.testing.assert_allclose(written["repaired_score_1"], repair.predict_proba(new)[:, 1])
+
+
+@pytest.mark.parametrize("names", [[30, 10, 20, 5], ["café", "Zürich", "école", "car"]])
+def test_xgboost_categories_may_be_numbers_or_accented(run, loans, names):
+    xgboost = pytest.importorskip("xgboost")
+    loans["purpose"] = pd.Categorical(np.take(names, loans["purpose"].cat.codes))
+    loans.to_csv("loans.csv")
+    model = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True, n_jobs=1)
+    model.fit(loans[FEATURES], loans["approved"]).save_model("m.ubj")
+    done = run(f"{EXPLAIN} m.ubj")
+    assert done.code == 0, done.err
+    means = pd.Series(model.predict_proba(loans[FEATURES])[:, 1]).groupby(loans["sex"]).mean()
+    total = fse.FairnessExplanation.load("e.json").total
+    assert total == pytest.approx([means["Female"] - means["Male"]], abs=1e-6)
+
+
 def test_catboost_gets_its_codes_as_text(assert_gap, loans):
     catboost = pytest.importorskip("catboost")
     X = loans[FEATURES].astype({"housing": str, "purpose": str})

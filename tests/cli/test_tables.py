@@ -101,6 +101,17 @@ def test_a_doubtful_file_is_refused_with_its_cause(text, cause):
         read(saved(text))
 
 
+def test_a_last_row_is_no_summary_if_others_begin_alike():
+    assert read(saved(CLEAN.replace("#X", "Average").replace("M,", "Average,")))["sex"] == [
+        "F",
+        *["Average"] * 2,
+    ]
+
+
+def test_a_number_may_mark_a_missing_value():
+    assert cells("-999.0", "2", missing=["-999"]).numbers().isna().tolist() == [True, False]
+
+
 def test_the_decimal_flag_settles_an_ambiguous_number():
     assert cells("1,234", decimal=",").numbers().tolist() == [1.234]
     assert cells("1,234", decimal=".").numbers().tolist() == [1234]
