@@ -151,16 +151,13 @@ def _shifts(
 ) -> list[Shift]:
     members = grouping.members[:, rows]
     weights, counts = times(members, case.decisions.weights[rows]), members.sum(axis=1)
-    old, new, change = (Means.of(weights, outcome) for outcome in (before, after, after - before))
+    old, new, moved = (Means.of(weights, outcome) for outcome in (before, after, after - before))
     gain, lose = members @ (after > before), members @ (after < before)
-    each = np.eye(len(counts))
     shifts = []
     for g, name in enumerate(grouping.names):
         figures: tuple[Any, ...] = ()
         if counts[g] >= grouping.scope.min_count:
-            rate = Change(
-                float(old.values[g]), float(new.values[g]), change.combination(each[g], z)
-            )
+            rate = Change(float(old.values[g]), float(new.values[g]), moved.change(g, z))
             figures = float(gain[g]), float(lose[g]), rate
         shifts.append(Shift(grouping.title, name, float(counts[g]), *figures))
     return shifts

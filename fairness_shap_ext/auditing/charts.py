@@ -110,7 +110,7 @@ def _waterfalls(figure: Figure, found: Findings, drivers: Drivers) -> str:
         ax.barh(y, widths, 0.68, starts, color=colors)
         ax.vlines(edges[1:], y[:-1], y[1:], color=_GREY, linewidth=0.6, zorder=0.9)
         ax.axvline(base, color=_GREY, linewidth=0.8, zorder=0.9)
-        for row, start, width in zip(y, starts, widths, strict=True):
+        for row, start, width in zip(y.tolist(), starts, widths, strict=True):
             rightwards = width > 0 or (not width and values.sum() > 0)
             _label(ax, phrases.signed(width / 100), start + width, row, rightwards=rightwards)
         ax.use_sticky_edges = False

@@ -35,7 +35,7 @@ def named_references(reference: Any, groupings: list[Grouping]) -> list[int | No
 
 
 def _position(reference: Any, grouping: Grouping) -> int | None:
-    wanted = tuple(reference) if isinstance(reference, list) else reference
+    wanted: Any = tuple(reference) if isinstance(reference, list) else reference
     for spellings in (grouping.levels.values, grouping.names, grouping.levels.names):
         if wanted in spellings:
             return spellings.index(wanted)

@@ -27,7 +27,7 @@ def find_drivers(case: Case, tolerance: float | None, options: dict[str, Any]) -
         tolerance = min(_TOLERANCE * np.sqrt(np.count_nonzero(game.sizes) / 2), _LOOSEST)
 
     def explained(**chosen: Any) -> FairnessExplanation:
-        return explain(case.model, **(options | {"tolerance": tolerance} | chosen))
+        return explain(case.model, tolerance=tolerance, **(options | chosen))
 
     decided = {"output": "decision", "threshold": case.threshold}
     decisions = _withheld(explained(game=case.game, **decided), shown, enough)

@@ -65,7 +65,7 @@ class Means:
 
     @cached_property
     def errors(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal().clip(0))
+        return np.asarray(np.sqrt(self.covariance.diagonal().clip(0)))
 
     @property
     def effective_rows(self) -> Floats:
@@ -92,8 +92,20 @@ class Means:
         used = np.flatnonzero(factors)
         value = float(factors[used] @ self.values[used])
         variance = factors[used] @ self.covariance[np.ix_(used, used)] @ factors[used]
-        reach = z * float(np.sqrt(max(variance, 0)))
+        reach = z * float(np.sqrt(max(float(variance), 0.0)))
         return Estimate(value, value - reach, value + reach)
+
+    def change(self, group: int, z: float) -> Estimate:
+        """The mean of an outcome that is 1 for a gain and -1 for a loss.
+
+        The interval is Bonett and Price's, which adds one of each, and so keeps a width where
+        nobody in a small group changed.
+        """
+        rows, value = self.effective_rows[group], float(self.values[group])
+        middle = value * rows / (rows + 2)
+        scatter = (rows * self.errors[group]) ** 2 + rows * value**2 + 2 - (rows + 2) * middle**2
+        reach = z * np.sqrt(scatter) / (rows + 2)
+        return Estimate(value, float(max(middle - reach, -1)), float(min(middle + reach, 1)))
 
     def ratio(self, group: int, reference: int, z: float) -> Estimate | None:
         """With Katz's interval, which is normal on the log scale."""

@@ -5,6 +5,7 @@ import hashlib
 import platform
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -17,6 +18,7 @@ from fairness_shap_ext.explanation.subject import Subject
 
 _PACKAGES = ("fairness-shap-ext", "numpy", "scipy", "pandas", "numba", "scikit-learn")
 _FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "torch", "keras", "fairlearn")
+_version = cache(metadata.version)
 
 
 def record(
@@ -29,7 +31,7 @@ def record(
         name = getattr(model, "__qualname__", type(model).__qualname__)
         hashed, parameters = _parameters(subject)
         model_hash = answers if parameters is None else _digest([parameters])
-    versions = {"python": platform.python_version()} | {p: metadata.version(p) for p in _PACKAGES}
+    versions = {"python": platform.python_version()} | {p: _version(p) for p in _PACKAGES}
     versions |= {f: str(sys.modules[f].__version__) for f in _FRAMEWORKS if sys.modules.get(f)}
     data_hash = _digest(_data(decisions))
     return Provenance(name, model_hash, hashed, data_hash, answers, seed, options, versions)

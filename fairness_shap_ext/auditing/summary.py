@@ -133,7 +133,8 @@ def _drivers(found: Findings) -> list[str]:
         sentences.append(
             f"Refitting a copy of the model without it moved that gap from "
             f"{points(abs(refit.gap.before))} to {points(abs(refit.gap.after))} points{turned}, "
-            f"and accuracy from {percent(refit.accuracy.before)} to {percent(refit.accuracy.after)}."
+            "and accuracy "
+            f"from {percent(refit.accuracy.before)} to {percent(refit.accuracy.after)}."
         )
     return sentences
 
@@ -150,14 +151,15 @@ def _alternative(found: Findings) -> list[str]:
             f"repair, so none was made. On the other rows it is {points(old.gap.value)} points."
         ]
     sentences = []
+    widest = "gap between groups that are not small" if repairs.unbounded else "gap"
     if new.bound is not None and new.bound > repairs.bound:
         sentences.append(
             f"No repair met the bound of {aim}; the tightest met was {points(new.bound)}."
         )
     sentences.append(
         f"On {repairs.n_held_out:,} held-out rows, a repair that is not given the group moves the "
-        f"widest gap from {points(old.gap.value)} to {points(new.gap.value)} points, and accuracy "
-        f"from {percent(repairs.accuracy.before)} to {percent(repairs.accuracy.after)}."
+        f"widest {widest} from {points(old.gap.value)} to {points(new.gap.value)} points, and "
+        f"accuracy from {percent(repairs.accuracy.before)} to {percent(repairs.accuracy.after)}."
     )
     rates = [(s.selection_rate, s.group) for s in finest if s.selection_rate]
     rates = [(rate, group) for rate, group in rates if group not in repairs.unbounded]

@@ -66,9 +66,9 @@ def scores(found: Findings, disparity: Disparity) -> Table:
         cells = [_name(group, disparity)]
         if group.difference is None and group.name != disparity.reference:
             return cells
-        cells.append(_figure(group.difference and group.difference.value, signed))
+        cells.append(_figure(group.difference.value if group.difference else None, signed))
         if group.mean_score is not None and base is not None:
-            gap = group.difference and group.mean_score - base
+            gap = group.mean_score - base if group.difference else None
             if kind == "probability":
                 cells += [Cell(percent(group.mean_score)), _figure(gap, signed)]
             else:

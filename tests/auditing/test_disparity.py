@@ -41,7 +41,8 @@ def by_name(disparity):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rates_of_each_column_and_intersection_equal_fairlearns(loans, weighted):
     weights = np.random.default_rng(0).gamma(2, size=len(loans.X)) if weighted else None
-    found = loans.measure(sensitive_features=["region", "sex"], sample_weight=weights).to_frame()
+    given = {"sensitive_features": ["region", "sex"], "sample_weight": weights, "min_count": 1}
+    found = loans.measure(**given).to_frame()
     assert list(found["by"].unique()) == ["region", "sex", "region and sex"]
     for title, ours in found.groupby("by"):
         theirs = metrics.MetricFrame(
@@ -178,7 +179,7 @@ def test_intervals_cover_and_tests_keep_their_level(kind):
         decided, chance = 1 * (rng.random(400) < 0.3), rng.beta(2, 2, 400)
         if kind == "soft":
             groups, weights = (
-                fse.SoftGroups(np.column_stack([chance, 1 - chance]), "a b".split()),
+                fse.SoftGroups(np.column_stack([chance, 1 - chance]), ["a", "b"]),
                 None,
             )
         else:

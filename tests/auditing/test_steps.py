@@ -109,6 +109,9 @@ def test_the_alternative_is_fitted_on_some_rows_and_measured_on_the_others(loans
         old, new = before[sex == shift.group], after[sex == shift.group]
         assert (shift.gain, shift.lose) == ((new > old).sum(), (new < old).sum())
         assert shift.selection_rate.difference.value == approx(new.mean() - old.mean())
+        gain, lose = (np.array([shift.gain, shift.lose]) + 1) / (len(old) + 2)
+        reach = 1.959964 * np.sqrt((gain + lose - (gain - lose) ** 2) / (len(old) + 2))
+        assert shift.selection_rate.difference.high == approx(gain - lose + reach)
 
 
 def test_small_groups_are_not_bounded_but_their_gains_are_shown(ten_groups):
