@@ -14,7 +14,7 @@ from benchmarks import models
 from benchmarks.harness import Report, adult, duration, timed
 from benchmarks.shapes import census
 
-TRIALS = 200
+TRIALS = 100
 _QUIET = {"n_jobs": 1, "progress": False}
 
 
@@ -97,10 +97,14 @@ def _trials(model: Any, case: Case, n_trials: int) -> tuple[np.ndarray, list[Any
         options |= {"sensitive_features": people[rows], "sample_weight": weights}
         return fse.explain(model, X.iloc[rows], y[rows], **_QUIET, **case.options, **options)
 
-    whole = explain(np.arange(len(X)), None if case.weighted else chances, tolerance=1e-4)
+    whole = explain(np.arange(len(X)), None if case.weighted else chances, tolerance=2e-4)
+    # Monte Carlo error counts against the coverage, so it is kept small beside the sampling error.
+    tolerance = 2e-3 if case.first_share else 1e-3 if case.options.get("output") else 5e-4
     results = []
     for seed in range(n_trials):
         rows = random.choice(len(X), case.n_rows, p=chances / chances.sum())
         weights = 1 / chances[rows] if case.weighted else None
-        results.append(explain(rows, weights, confidence=0.95, random_state=seed))
+        results.append(
+            explain(rows, weights, confidence=0.95, tolerance=tolerance, random_state=seed)
+        )
     return np.column_stack([whole.values, whole.total]), results

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
+from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.intervals_sample import Pulls, Sample
 from fairness_shap_ext.shapley.problem import Floats, Problem
 
@@ -49,49 +50,54 @@ def _read(sample: Sample, reading: Floats, offsets: Floats | float = 0.0) -> Sam
 
 
 def _margins(design: Design, explained: Sample, background: Sample | None) -> Floats:
-    problem = design.problem
+    problem, sides = design.problem, design.sides
     n_outputs, n_figures = explained.estimates.shape[2:]
-    n_contrasts = design.sides.shape[0]
-    to_rows = sparse.kron(
-        problem.cells[:, explained.rows], sparse.eye_array(n_outputs), format="csr"
-    )
-    estimates = explained.estimates.reshape(2, -1, n_figures)
-    counts = explained.factors
-    in_background = np.zeros(0)
+    cells = problem.cells[:, explained.rows]
+    variances = np.zeros((sides.shape[0], n_figures))
+    by_side = np.zeros((2, *variances.shape))
+    sizes = np.zeros((2, len(variances), 1))  # effective numbers of people
     if background is not None:
         weights = np.bincount(problem.background, problem.background_weights)
         in_background = weights[explained.rows[background.rows]] / weights.sum()
+        by_cell = background.estimates.reshape(2, len(background.rows), -1, n_figures)
 
-    variances = np.zeros((n_contrasts, n_figures))
-    by_side = np.zeros((2, n_contrasts, n_figures))
-    sizes = np.ones((2, n_contrasts, 1))  # effective numbers of people
-    present = np.zeros((2, n_contrasts, 1), bool)
-    for contrast in np.flatnonzero(np.diff(design.sides.indptr)):
-        shares = design.sides[[contrast]]
-        influence = np.zeros((2, len(explained.rows), n_figures))
-        for side, sign in enumerate((1, -1)):
-            members = (sign * shares).maximum(0) @ to_rows
-            if not members.nnz:
-                continue
-            rows = members.indices // n_outputs
-            own = _centred(estimates[:, members.indices], members.data, explained.factors[rows])
-            influence[:, rows] += sign * own
-            by_side[side, contrast] = counts[rows] @ (own[0] * own[1])
-            sizes[side, contrast] = 1 / (counts[rows] @ members.data**2)
-            present[side, contrast] = True
-        variances[contrast] = counts @ (influence[0] * influence[1])
-        noise = _squared_noise(influence, counts)
+    for contrast in np.flatnonzero(np.diff(sides.indptr)):
+        span = slice(*sides.indptr[contrast : contrast + 2])
+        columns, cell_shares = sides.indices[span], sides.data[span]
+        rows, outputs, shares = _members(
+            cells, columns // n_outputs, columns % n_outputs, cell_shares
+        )
+        estimates, factors = explained.estimates[:, rows, outputs], explained.factors[rows]
+        influence = np.zeros_like(estimates)
+        for side in np.flatnonzero(shares.any(axis=1)):
+            own = _centred(estimates, shares[side], factors)
+            influence += -own if side else own
+            by_side[side, contrast] = factors @ own.prod(axis=0)
+            sizes[side, contrast] = 1 / (factors @ shares[side] ** 2)
+        variance, noise = factors @ influence.prod(axis=0), _squared_noise(influence, factors)
         if background is not None:
-            pulled = background.estimates.reshape(2, len(background.rows), -1, n_figures)
-            pulled = np.einsum("hrkp,k->hrp", pulled[:, :, shares.indices], shares.data)
+            pulled = np.einsum("hrkp,k->hrp", by_cell[:, :, columns], cell_shares)
             extra = _centred(pulled, in_background, background.factors)
-            own = influence[:, background.rows]
-            times = background.factors
-            variances[contrast] += times @ ((own + extra).prod(axis=0) - own.prod(axis=0))
-            noise += _squared_noise(extra, times)
+            found = np.searchsorted(rows, background.rows).clip(max=len(rows) - 1)
+            own = influence[:, found] * (rows[found] == background.rows)[:, None]
+            variance += background.factors @ ((own + extra).prod(axis=0) - own.prod(axis=0))
+            noise += _squared_noise(extra, background.factors)
         # A variance below its own Monte Carlo error cannot be told from that error.
-        variances[contrast] = np.maximum(variances[contrast], np.sqrt(noise))
-    return _widened(variances, np.maximum(by_side, 0), sizes, present, design.confidence)
+        variances[contrast] = np.maximum(variance, np.sqrt(noise))
+    return _widened(variances, np.maximum(by_side, 0), sizes, design.confidence)
+
+
+def _members(
+    cells: sparse.csr_array, used: Indices, outputs: Indices, cell_shares: Floats
+) -> tuple[Indices, Indices, Floats]:
+    """The rows of the `used` cells, ascending; the output each reads; its share of each side."""
+    entries = cells[used].tocoo()
+    rows, position = np.unique(entries.col, return_inverse=True)
+    read, shares = np.empty(len(rows), np.intp), np.zeros((2, len(rows)))
+    read[position] = outputs[entries.row]
+    signed = cell_shares[entries.row] * entries.data
+    np.add.at(shares, ((signed < 0).astype(np.intp), position), np.abs(signed))
+    return rows, read, shares
 
 
 def _centred(estimates: Floats, shares: Floats, factors: Floats) -> Floats:
@@ -109,9 +115,7 @@ def _squared_noise(influence: Floats, counts: Floats) -> Floats:
     return noise
 
 
-def _widened(
-    variances: Floats, by_side: Floats, sizes: Floats, present: np.ndarray, confidence: float
-) -> Floats:
+def _widened(variances: Floats, by_side: Floats, sizes: Floats, confidence: float) -> Floats:
     """Allow for small sides, with borrowed variance and Welch's degrees of freedom."""
     squares, freedom = by_side * sizes**2, np.maximum(sizes - 1, 0)
     everywhere = squares.sum(axis=(0, 1)) / max(freedom.sum(), 1)
@@ -119,7 +123,8 @@ def _widened(
         freedom.sum(axis=0) + _BORROWED_PEOPLE
     )
     borrowed = (squares + _BORROWED_PEOPLE * nearby) / (freedom + _BORROWED_PEOPLE)
-    raised = present * np.maximum(squares / np.maximum(freedom, 1), borrowed) / sizes
+    raised = np.maximum(squares / np.maximum(freedom, 1), borrowed)
+    raised = np.divide(raised, sizes, out=np.zeros_like(raised), where=sizes > 0)
     variances = variances + (raised - by_side).clip(0).sum(axis=0)
     parts = raised / np.maximum(raised.sum(axis=0), _TINY)
     degrees = 1 / np.maximum((parts**2 / np.maximum(freedom, 1)).sum(axis=0), 1e-9)
