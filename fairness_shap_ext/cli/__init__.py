@@ -6,7 +6,14 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from fairness_shap_ext.cli.errors import Exit, InputError, causes, first_line, in_flags, say
+from fairness_shap_ext.cli.errors import (
+    Exit,
+    InputError,
+    first_line,
+    in_flags,
+    is_interruption,
+    say,
+)
 from fairness_shap_ext.cli.parser import build_parser
 
 
@@ -17,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a group's name may not fit the terminal's code
-        sys.stdout.reconfigure(errors="backslashreplace")
+        is_unset = sys.stdout.encoding == "ascii"  # as in the C locale
+        sys.stdout.reconfigure(encoding="utf-8" if is_unset else None, errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -36,8 +44,7 @@ def _show_warning(message: Warning | str, *_where: object, **_more: object) -> N
 
 
 def _report(error: BaseException) -> Exit:
-    # DuckDB and Numba raise errors of their own when they are interrupted.
-    if any(isinstance(cause, KeyboardInterrupt) for cause in causes(error)):
+    if is_interruption(error):
         say("interrupted.")
         return Exit.INTERRUPTED
     if isinstance(error, InputError | OSError):

@@ -29,12 +29,14 @@ _NUMBER = {
     )
     for point, thousands in (".,", ",.")
 }
+_INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # the last is a terminal's colour
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
 
 
 def fold(text: str) -> str:
     """What two spellings of one value share."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    seen = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    return " ".join(seen.casefold().split()).removesuffix(".")
 
 
 def _tidied(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterator
 from enum import IntEnum
 
 PROGRAM = "fairness-shap"
@@ -76,10 +75,12 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__context__
+def is_interruption(error: BaseException | None) -> bool:
+    """Numba wraps a KeyboardInterrupt, and DuckDB swaps it for an error with no context."""
+    if error is None:
+        return False
+    is_duckdbs = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
+    return isinstance(error, KeyboardInterrupt) or is_duckdbs or is_interruption(error.__context__)
 
 
 def say(message: str) -> None:

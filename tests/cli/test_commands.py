@@ -6,8 +6,10 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import duckdb
 import joblib
 import numpy as np
 import pandas as pd
@@ -198,6 +200,16 @@ def test_ctrl_c_while_writing_leaves_nothing(run, data, monkeypatch):
     done = run(f"{EXPLAIN} --sensitive sex --out e.csv --plot e.png")
     assert (done.code, done.err) == (130, "fairness-shap: interrupted.\n")
     assert {path.name for path in Path().iterdir()} == {"loans.csv", "m.pkl"}
+
+
+def test_ctrl_c_inside_duckdb_is_an_interruption_too(run, monkeypatch):
+    def long_query(_options):
+        database = duckdb.connect()
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        database.sql("SELECT sum(hash(range)) FROM range(20_000_000_000)").fetchall()
+
+    monkeypatch.setattr(commands, "audit", long_query)
+    assert run(SCORES).code == 130
 
 
 def test_help_imports_no_library():

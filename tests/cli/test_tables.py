@@ -85,6 +85,7 @@ def test_an_ordinary_file_gives_the_clean_values(form):
         (CLEAN.replace("3000", "1e999"), "'1e999' in column 'income'"),
         (CLEAN.replace("3000", "18_25"), "'18_25' in column 'income'"),
         (CLEAN.replace("#X", "f"), "'f' in column 'sex', data row 3, is another spelling of 'F'"),
+        (CLEAN.replace("#X", "F\u200b"), "is another spelling of 'F'"),
         (CLEAN.replace("M,", '"M,'), "quote"),
         (CLEAN.replace("zip", "sex"), "has 2 of that name"),
         (CLEAN.replace("income", "pay"), "needs the column 'income'.*'sex', 'zip', 'pay'"),
