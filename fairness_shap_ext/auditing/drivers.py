@@ -22,7 +22,7 @@ def find_drivers(case: Case, tolerance: float | None, options: dict[str, Any]) -
     touches = abs(game.contrasts)
     shown = game.defined & (touches @ ~enough.ravel() == 0)
     if not shown.any():
-        raise Skipped("No two groups have enough rows in the same stratum to be compared.")
+        raise Skipped("No stratum holds enough rows of both the reference group and another.")
     if tolerance is None:
         tolerance = min(_TOLERANCE * np.sqrt(np.count_nonzero(game.sizes) / 2), _LOOSEST)
 

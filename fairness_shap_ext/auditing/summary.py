@@ -105,7 +105,7 @@ def _chance(found: Findings) -> list[str]:
     return [
         f"The gap of {points(gap.size.value)} points {name} has a "
         f"{phrases.level(found.scope.confidence)} confidence interval of "
-        f"{phrases.span(gap.size, points)}, so "
+        f"{_range(gap)}, so "
         + (
             "sampling noise alone is unlikely to explain it."
             if gap.size.low
@@ -113,6 +113,12 @@ def _chance(found: Findings) -> list[str]:
         )
         for name, gap in gaps.items()
     ]
+
+
+def _range(gap: Gap) -> str:
+    """A limit that rounds to zero must not seem to include it."""
+    text = phrases.span(gap.size, points)
+    return f"just over {text}" if gap.size.low and text.startswith("0.0 ") else text
 
 
 def _drivers(found: Findings) -> list[str]:
@@ -161,6 +167,8 @@ def _alternative(found: Findings) -> list[str]:
         f"widest {widest} from {points(old.gap.value)} to {points(new.gap.value)} points, and "
         f"accuracy from {percent(repairs.accuracy.before)} to {percent(repairs.accuracy.after)}."
     )
+    if new.gap.value >= old.gap.value:
+        sentences.append("So it did not narrow the gap on new rows.")
     rates = [(s.selection_rate, s.group) for s in finest if s.selection_rate]
     rates = [(rate, group) for rate, group in rates if group not in repairs.unbounded]
     ranked = sorted((rate.difference.value, group) for rate, group in rates)
