@@ -105,7 +105,7 @@ def test_groups_that_share_rows_move_together():
 
 
 def test_the_background_adds_its_variance_where_it_is_the_same_people():
-    """Each group has one value of x0, so its credit for x0 * x1 varies only with the means of x1."""
+    """Each group has one value of x0, so its credit for x0 * x1 varies only with x1."""
     random = np.random.default_rng(0)
     group, x1 = np.arange(4_000) % 2, random.random(4_000)
     rows = np.column_stack([group, x1])
