@@ -15,9 +15,7 @@ from fairness_shap_ext.inputs.messages import warn
 from fairness_shap_ext.shapley.evaluator import together
 from fairness_shap_ext.shapley.intervals import Design, total_margins, value_margins
 from fairness_shap_ext.shapley.intervals_sample import measure_pulls
-from fairness_shap_ext.shapley.problem import Floats, Problem, standard_error
-
-_ROUNDING = 1e-14  # relative to the outputs; what is smaller is reported as exactly 0
+from fairness_shap_ext.shapley.problem import Floats, Problem, standard_error, without_rounding
 
 
 def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[FairnessExplanation]:
@@ -25,10 +23,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     subject, budget = lineup.subject, lineup.budget
     classes, output = subject.classes, subject.readers[0].scorer.output
     weights = weigh(game, subject.people, classes, reference)
-    # Two classes share one score s: the first class has 1 - s, or -s on the margin.
-    binary = len(classes.values) == 2
-    to_classes = np.array([[-1.0], [1.0]]) if binary else np.eye(len(classes.values))
-    offset = np.array([float(output != "margin"), 0.0]) if binary else np.zeros(1)
+    to_classes, offset = classes.reading(output)
     readings = [np.kron(factors, to_classes) for factors in sums]  # (classes, all models' scores)
 
     each_cell = sparse.eye_array(len(weights.cell_mass))
@@ -45,17 +40,13 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     )
     solution = lineup.solve(problem)
     replicates = problem.combine(solution.replicates)
-    if not solution.converged:
-        warn(
-            f"Sampling stopped at max_evals={budget.max_evals:,} before it could show that every "
-            f"standard error is within {budget.tolerance:g}; the largest is now "
-            f"{standard_error(replicates).max():.2g}. Raise max_evals or tolerance."
-        )
-    scale = max(np.abs(solution.cell_means).max(), np.abs(solution.replicates).max(), 1)
+    if not (solution.converged or solution.warned):
+        warn(budget.shortfall(standard_error(replicates)))
+    scale = max(np.abs(solution.cell_means).max(), np.abs(solution.replicates).max())
     base_means = np.tile(solution.background_mean, (len(weights.cell_mass), 1))
 
     def reported(numbers: Floats) -> Floats:
-        numbers = np.where(np.abs(numbers) < _ROUNDING * scale, 0.0, numbers)
+        numbers = without_rounding(numbers, scale)
         numbers[~weights.defined] = np.nan
         return numbers
 

@@ -1,16 +1,19 @@
 """Get a subject's models ready for the engines."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import get_args
 
 import numpy as np
 from joblib import effective_n_jobs
 
+from fairness_shap_ext.explanation.rationing import rationed
 from fairness_shap_ext.explanation.subject import Marginalization, Subject
 from fairness_shap_ext.inputs.grouped import follows
 from fairness_shap_ext.inputs.messages import require_choice, require_number
 from fairness_shap_ext.inputs.players import FeatureGroups, Players, read_players
+from fairness_shap_ext.models.remote import RemoteModel
 from fairness_shap_ext.shapley.blackbox import BlackBox
 from fairness_shap_ext.shapley.choice import Method, fastest_form, solve
 from fairness_shap_ext.shapley.conditional import choice as conditional
@@ -33,10 +36,15 @@ class Lineup:
     conditioned_on: list[Column] | None = None  # None where the marginalisation is marginal
 
     def solve(self, problem: Problem) -> Solution:
+        functions = (reader.scorer.model.raw for reader in self.subject.readers)
+        served = [function for function in functions if isinstance(function, RemoteModel)]
+        return rationed(partial(self._solve, problem), self.budget, served)
+
+    def _solve(self, problem: Problem, budget: Budget) -> Solution:
         if self.conditioned_on is not None:
             model = together(self.models)
-            return conditional.solve(problem, model, self.conditioned_on, self.method, self.budget)
-        return solve(problem, self.models, self.method, self.budget)
+            return conditional.solve(problem, model, self.conditioned_on, self.method, budget)
+        return solve(problem, self.models, self.method, budget)
 
 
 def line_up(

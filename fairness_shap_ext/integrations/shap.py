@@ -37,7 +37,7 @@ _FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "batch_size": (("auto",), "Leave it out: batches are sized by their memory."),
     "feature_perturbation": (
         ("auto", "interventional"),
-        "Leave it out: absent features always come from the background.",
+        "Leave it out, and choose with marginalization='marginal' or 'conditional'.",
     ),
     "error_bounds": ((False, True), "Leave it out: error_std is always set."),
     "check_additivity": ((False, True), "Leave it out: the values always sum to the gap."),

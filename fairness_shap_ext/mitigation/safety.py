@@ -5,13 +5,13 @@ import pandas as pd
 
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.table import Indices, Table
-from fairness_shap_ext.mitigation.boosting import bin_edges, cross_fit, to_bins
 from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import describe_features, encode
 from fairness_shap_ext.mitigation.options import Options
 from fairness_shap_ext.mitigation.training import Candidate
 from fairness_shap_ext.models.scoring import Scorer
 from fairness_shap_ext.shapley.problem import Floats
+from fairness_shap_ext.shapley.trees.boosting import bin_edges, cross_fit, to_bins
 
 # Errors as a share of those of always guessing the commonest class.
 _NEAR_PERFECT = 0.02

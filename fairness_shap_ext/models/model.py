@@ -50,6 +50,8 @@ class Model:
         ``groups.values[groups.codes[i]]``, or in no known group where the code is -1.
     randomized : bool
         The model decides by a draw from its probabilities, so they are its expected decisions.
+    seconds_per_row : float
+        About what one row costs. A costly model is spared with a surrogate.
 
     Examples
     --------
@@ -71,3 +73,4 @@ class Model:
     mixer: Callable[[Any], Callable[[Any], Any]] | None = None
     reads_group: bool = False
     randomized: bool = False
+    seconds_per_row: float = 0.0

@@ -11,9 +11,10 @@ from typing import Any, Literal
 import numpy as np
 import pluggy
 
-from fairness_shap_ext.inputs.messages import listing, require_choice
+from fairness_shap_ext.inputs.messages import listing, require_choice, require_number
 from fairness_shap_ext.models import hooks
 from fairness_shap_ext.models.model import Model, Predictor
+from fairness_shap_ext.models.remote import RemoteModel
 from fairness_shap_ext.models.scales import to_probability
 
 Returns = Literal["probabilities", "logits", "margins", "labels"]
@@ -37,7 +38,11 @@ def plugin_manager() -> pluggy.PluginManager:
 
 
 def adapt(
-    model: Any, *, returns: Returns | None = None, classes: Sequence[Any] | None = None
+    model: Any,
+    *,
+    returns: Returns | None = None,
+    classes: Sequence[Any] | None = None,
+    seconds_per_row: float | None = None,
 ) -> Model:
     """Describe a model to the library. Needed only to declare what cannot be seen.
 
@@ -52,6 +57,9 @@ def adapt(
         no probability. The scale is never guessed from the range.
     classes : sequence, optional
         The labels, in the order of the output columns.
+    seconds_per_row : float, optional
+        About what one row costs. Where that makes it pay, `explain` spares the model with a
+        surrogate. A `RemoteModel` counts as a millisecond.
 
     Examples
     --------
@@ -75,7 +83,11 @@ def adapt(
                 f"No adapter knows the model, a {type(model).__name__}, and it is not callable. "
                 "Pass a fitted classifier, or a function from rows to probabilities."
             )
-        adapted, returns = Model(raw=model), returns or "probabilities"
+        cost = 1e-3 if isinstance(model, RemoteModel) else 0.0
+        adapted, returns = Model(raw=model, seconds_per_row=cost), returns or "probabilities"
+    if seconds_per_row is not None:
+        require_number("seconds_per_row", seconds_per_row, 0)
+        adapted = replace(adapted, seconds_per_row=seconds_per_row)
     if returns is not None:
         if adapted.raw is None:
             raise ValueError(

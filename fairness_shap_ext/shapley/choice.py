@@ -1,10 +1,11 @@
 """Choose each model's fastest trustworthy form, and the cheapest engine for the tolerance."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf
 from typing import Literal
 
-from fairness_shap_ext.shapley import enumeration
+from fairness_shap_ext.shapley import enumeration, surrogate
 from fairness_shap_ext.shapley.blackbox import BlackBox
 from fairness_shap_ext.shapley.evaluator import together
 from fairness_shap_ext.shapley.linear import Linear
@@ -55,7 +56,8 @@ def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: 
     if method == "regression":
         return restore(sample(smaller, together(models), budget, REGRESSION))
     walks = max((SPREAD[models[0].scorer.output] / budget.tolerance) ** 2, FEWEST_WALKS)
-    sampling_evals = min(smaller.n_cells * walks * 2 * problem.n_players, budget.max_evals)
+    expected = smaller.n_cells * walks * 2 * problem.n_players
+    sampling_evals = min(expected, budget.max_evals)
 
     parsed = [model for model in models if isinstance(model, StandIn)]
     exact_seconds = sampling_seconds = inf
@@ -75,5 +77,8 @@ def solve(problem: Problem, models: Sequence[BlackBox], method: Method, budget: 
         is_probability = models[0].scorer.output == "probability"
         if is_probability and not additive and exact_seconds < 2 * sampling_seconds:
             return restore(sample_remainder(smaller, parsed, budget))
+        if not parsed and surrogate.pays(smaller, models, budget, expected):
+            cheaply = partial(solve, method="sampling")
+            return restore(surrogate.sample_rest(smaller, models, budget, expected, cheaply))
         return restore(sample(smaller, evaluator, budget))
     return restore(enumeration.enumerate_coalitions(smaller, evaluator, budget))

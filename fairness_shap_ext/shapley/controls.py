@@ -38,7 +38,7 @@ class Tally:
     def __init__(self, problem: Problem, model: Evaluator, key: Scores, n_replicates: int) -> None:
         n_cells, n_scores, n_players = problem.n_cells, problem.n_scores, problem.n_players
         n_bins = int(np.clip(_MAX_VALUES // (2 * n_replicates * n_cells * n_players), 1, _BINS))
-        self._bins = _bin_players(model, n_players, n_bins)
+        self._bins = bin_players(model, n_players, n_bins)
         self._levels = _levels(key)
         self.sums = np.zeros((n_replicates, n_cells, n_scores, n_players))
         # The last axis of each of these is the power of the slope.
@@ -101,13 +101,15 @@ def _levels(key: Scores) -> Codes:
     return np.asarray(np.clip(0.8 * log_odds + len(_LEVELS) / 2, 0, len(_LEVELS) - 1), np.uint8)
 
 
-def _bin_players(model: Evaluator, n_players: int, n_bins: int) -> Codes:
+def bin_players(model: Evaluator, n_players: int, n_bins: int) -> Codes:
     """(pool, players). Each column of a player subdivides the bins of those before it."""
     bins = np.zeros((n_players, model.n_rows), np.uint8)
     seen = set()
     for player, keys in model.column_keys():
         found = _bin(keys, n_bins)
-        bins[player] = _bin(bins[player] * n_bins + found, n_bins) if player in seen else found
+        bins[player] = (
+            _bin(bins[player] * np.intp(n_bins) + found, n_bins) if player in seen else found
+        )
         seen.add(player)
     return np.ascontiguousarray(bins.T)
 

@@ -120,7 +120,7 @@ def _pieces(problem: Problem, model: Evaluator) -> Iterator[_Piece]:
         row_weights: Any = np.bincount(
             cell_of_row * n_kinds + row_kind, problem.cells.data, problem.n_cells * n_kinds
         ).reshape(problem.n_cells, n_kinds)
-        examples = _examples(rows, row_kind), _examples(background, background_kind)
+        examples = examples_of(rows, row_kind), examples_of(background, background_kind)
         weights: Any = np.bincount(background_kind, shares)
         for pairs in batches(n_kinds * len(weights), model.batch_rows):
             yield _Piece(coalition, pairs, examples[0], row_weights, examples[1], weights)
@@ -149,8 +149,8 @@ def _alike_by_coalition(
         if player == len(rows):
             yield coalition, on, off
         else:
-            pending.append((player + 1, coalition | 1 << player, _join(on, rows[player]), off))
-            pending.append((player + 1, coalition, on, _join(off, background[player])))
+            pending.append((player + 1, coalition | 1 << player, join_codes(on, rows[player]), off))
+            pending.append((player + 1, coalition, on, join_codes(off, background[player])))
 
 
 def _rows(problem: Problem) -> Indices:
@@ -161,16 +161,16 @@ def _codes(problem: Problem, model: Evaluator, rows: Indices) -> list[Indices]:
     """Each player's values among `rows`, numbered from 0."""
     codes = [np.zeros(len(rows), np.intp)] * problem.n_players
     for player, keys in model.column_keys():
-        codes[player] = _join(codes[player], pd.factorize(keys[rows])[0])
+        codes[player] = join_codes(codes[player], pd.factorize(keys[rows])[0])
     return codes
 
 
-def _join(first: Indices, second: Indices) -> Indices:
+def join_codes(first: Indices, second: Indices) -> Indices:
     joined: Indices = pd.factorize(first * (second.max() + 1) + second)[0]
     return joined
 
 
-def _examples(rows: Indices, kinds: Indices) -> Indices:
+def examples_of(rows: Indices, kinds: Indices) -> Indices:
     examples = np.empty(kinds.max() + 1, np.intp)
     examples[kinds] = rows
     return examples
@@ -181,6 +181,6 @@ def _distinct_by_coalition(codes: list[Indices]) -> Floats:
     counts, whole = np.ones(1), np.zeros_like(codes[0])
     for player_codes in codes:
         counts = np.append(counts, counts * (player_codes.max() + 1))
-        whole = _join(whole, player_codes)
+        whole = join_codes(whole, player_codes)
     bounded: Floats = np.minimum(counts, whole.max() + 1)
     return bounded

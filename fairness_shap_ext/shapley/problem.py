@@ -111,6 +111,7 @@ class Solution:
     method: str
     n_evals: int
     converged: bool = True
+    warned: bool = False  # that it stopped early, for another cause than `max_evals`
 
     @classmethod
     def side_by_side(cls, exact: "list[Solution]") -> "Solution":

@@ -50,7 +50,7 @@ def sample(problem: Problem, model: Evaluator, budget: Budget, scheme: Scheme = 
             n_evals += walker.add_draws(drawn, more, tally, progress)
             drawn += more
             estimates = tally.means(drawn)
-            replicates = _meet_totals(estimates, totals)
+            replicates = meet_totals(estimates, totals)
             excess = standard_error(problem.combine(replicates)).max() / budget.tolerance
             if excess <= 1 and drawn >= fewest:
                 missed = _misses_totals(problem, estimates, totals, budget.tolerance)
@@ -70,7 +70,7 @@ def walks_to_meet_rare_effects(ends: Floats, budget: Budget) -> float:
     return float(_SIGHTINGS * min(np.ptp(ends, axis=0).max(), 1) / budget.tolerance)
 
 
-def _meet_totals(replicates: Floats, totals: Floats) -> Floats:
+def meet_totals(replicates: Floats, totals: Floats) -> Floats:
     """Use the known totals as a control variate, so that every replicate obeys the sum rule.
 
     Each player takes a share of the miss in proportion to its variance, and so a player that
@@ -141,7 +141,9 @@ class _Walker:
         n_cells, n_players = len(self.cells.last), self.shifts.shape[1] - 2
         draw, cell = np.divmod(np.arange(span.start, span.stop), n_cells)
         replicate, index = np.divmod(np.arange(draw[0], draw[-1] + 1), count)
-        points = self.shifts[replicate] + (start + index)[:, None] * _strides(2 + n_players)
+        points = self.shifts[replicate] + (start + index)[:, None] * kronecker_strides(
+            2 + n_players
+        )
         points -= np.floor(points)
         draw -= draw[0]
 
@@ -153,7 +155,7 @@ class _Walker:
 
 
 @cache
-def _strides(dimensions: int) -> Floats:
+def kronecker_strides(dimensions: int) -> Floats:
     """The steps of a Kronecker sequence: the golden ratio, then square roots of other primes."""
     limit = 16 * dimensions + 16
     is_prime = np.arange(limit) > 1

@@ -255,6 +255,19 @@ def test_explain_keeps_to_the_budget_and_goes_on_when_it_is_raised(service, peop
     assert service.saw_no_row_twice()
 
 
+def test_explain_stops_at_the_budget_and_goes_further_each_time_it_is_raised(service, people):
+    model, options = service.model(), OPTIONS | {"tolerance": 1e-5}
+    n_evals = []
+    for model.budget in (1_000, 1_500):
+        with pytest.warns(UserWarning, match="stopped at the RemoteModel's budget"):
+            e = fse.explain(model, people[0], **options)
+        assert not e.converged
+        assert len(service.answered) <= model.budget < e.n_evals
+        n_evals.append(e.n_evals)
+    assert n_evals[0] < n_evals[1]
+    assert service.saw_no_row_twice()
+
+
 def test_failed_batches_count_against_the_budget(service, people):
     model, service.failing = service.model(budget=15), (1,)
     with pytest.raises(ConnectionError):

@@ -9,7 +9,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fairness_shap_ext.inputs.table import Indices
-from fairness_shap_ext.mitigation.boosting import (
+from fairness_shap_ext.mitigation.encoding import Inputs
+from fairness_shap_ext.mitigation.rule import probabilities, to_logits
+from fairness_shap_ext.mitigation.training import Training
+from fairness_shap_ext.shapley.problem import Floats
+from fairness_shap_ext.shapley.trees.boosting import (
     Bins,
     Boosted,
     averaged,
@@ -17,10 +21,6 @@ from fairness_shap_ext.mitigation.boosting import (
     cross_fit,
     to_bins,
 )
-from fairness_shap_ext.mitigation.encoding import Inputs
-from fairness_shap_ext.mitigation.rule import probabilities, to_logits
-from fairness_shap_ext.mitigation.training import Training
-from fairness_shap_ext.shapley.problem import Floats
 
 MAX_PARAMETERS = 1_000
 _MAX_STEPS = 16

@@ -19,8 +19,8 @@ from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution,
 from fairness_shap_ext.shapley.runtime import Progress, in_order
 from fairness_shap_ext.shapley.sampling import (
     REPLICATES,
-    _meet_totals,
-    _strides,
+    kronecker_strides,
+    meet_totals,
     walks_to_meet_rare_effects,
 )
 
@@ -55,7 +55,7 @@ def estimate(
         return remainder.gains(orders, n_walks, np.random.default_rng([entropy, number]))
 
     def finish(means: Floats) -> Floats:
-        return _meet_totals(known + means, totals)
+        return meet_totals(known + means, totals)
 
     fewest = max(ceil(sightings / REPLICATES / n_walks), _FIRST_ORDERS)
     sampler = _Orders(
@@ -128,5 +128,5 @@ class _Orders:
     def _draw(self, stop: int, first: int) -> tuple[Indices, Floats]:
         numbers = np.arange(first, min(first + self._size, stop))
         index, replicate = np.divmod(numbers, REPLICATES)
-        points = self._shifts[replicate] + index[:, None] * _strides(self._shifts.shape[1])
+        points = self._shifts[replicate] + index[:, None] * kronecker_strides(self._shifts.shape[1])
         return numbers, self._gains(first, np.argsort(points % 1, axis=1))

@@ -15,7 +15,7 @@ from scipy import sparse
 from fairness_shap_ext.inputs.people import MAX_NUMERIC_LEVELS
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.conditional.columns import Column
-from fairness_shap_ext.shapley.enumeration import _examples, _join
+from fairness_shap_ext.shapley.enumeration import examples_of, join_codes
 from fairness_shap_ext.shapley.problem import Floats, Problem, shapley_weights
 from fairness_shap_ext.shapley.runtime import Progress
 
@@ -38,9 +38,9 @@ class Patterns:
         pool = np.arange(len(columns[0].codes))
         codes = [np.zeros_like(pool)] * problem.n_players
         for column in columns:
-            codes[column.player] = _join(codes[column.player], column.codes.astype(np.intp))
-        of_row = reduce(_join, codes)
-        examples = _examples(pool, of_row)
+            codes[column.player] = join_codes(codes[column.player], column.codes.astype(np.intp))
+        of_row = reduce(join_codes, codes)
+        examples = examples_of(pool, of_row)
         mass = np.bincount(of_row[problem.background], problem.background_weights, len(examples))
         asked = np.unique(of_row[problem.cells.indices])
         return cls(of_row, [values[examples] for values in codes], asked, np.asarray(mass, float))
@@ -54,7 +54,7 @@ class Patterns:
             return True
         for absent in range(len(self.codes)):
             others = self.codes[:absent] + self.codes[absent + 1 :]
-            kinds = reduce(_join, others, np.zeros(len(self), np.intp))
+            kinds = reduce(join_codes, others, np.zeros(len(self), np.intp))
             if not np.bincount(kinds, self.mass)[kinds[self.asked]].all():
                 return False
         return True
@@ -99,7 +99,7 @@ def enumerate_conditionals(
                 worth = shares @ means[kinds]
             values += worth[..., None] * factors(coalition, n_players)
             pending += [
-                (coalition | 1 << player, player + 1, _join(kinds, patterns.codes[player]))
+                (coalition | 1 << player, player + 1, join_codes(kinds, patterns.codes[player]))
                 for player in range(first, n_players)
             ]
             bar.advance(1)

@@ -1,0 +1,40 @@
+"""Stop sampling at a served model's budget, as at `max_evals`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fairness_shap_ext.inputs.messages import warn
+from fairness_shap_ext.models.remote import BudgetError, RemoteModel
+from fairness_shap_ext.shapley.problem import Budget, Solution
+
+
+def rationed(
+    solve: Callable[[Budget], Solution], budget: Budget, served: list[RemoteModel]
+) -> Solution:
+    """Repeated rows are free, so solve again with what they saved; old draws replay from memory."""
+
+    def remaining() -> float:
+        return min((model.remaining for model in served), default=float("inf"))
+
+    def up_to(n_evals: float) -> Solution:
+        return solve(replace(budget, max_evals=int(min(n_evals, budget.max_evals))))
+
+    if remaining() >= budget.max_evals:
+        return solve(budget)
+    try:
+        cap = remaining()
+        solution = up_to(cap)
+    except ValueError:  # too little is left to start on, unless the answers are already held
+        return solve(budget)
+    while not solution.converged and cap < budget.max_evals:
+        cap = max(solution.n_evals + remaining(), 1.125 * cap)
+        try:
+            solution = up_to(cap)
+        except BudgetError:
+            warn(
+                f"Sampling stopped at the RemoteModel's budget, after {solution.n_evals:,} "
+                f"evaluations, before it could show that every standard error is within "
+                f"{budget.tolerance:g}. Raise its .budget and repeat the call to go on."
+            )
+            return replace(solution, warned=True)
+    return solution
