@@ -12,6 +12,7 @@ from fairness_shap_ext.explanation.comparison import Comparison
 from fairness_shap_ext.explanation.lineup import Lineup, line_up
 from fairness_shap_ext.explanation.result import FairnessExplanation
 from fairness_shap_ext.explanation.subject import read_subject
+from fairness_shap_ext.inputs.dask_collections import is_dask, on_dask
 from fairness_shap_ext.inputs.players import FeatureGroups
 from fairness_shap_ext.models.scoring import Output
 from fairness_shap_ext.shapley.choice import Method
@@ -52,8 +53,9 @@ def explain(
     model : object or callable
         A fitted classifier, or a function from rows (in the type of `X`) to probabilities.
         `adapt` declares any other output.
-    X : array, or pandas or Polars frame
-        The rows to explain. Columns that the model was not fitted on are not players.
+    X : array, or pandas, Polars or Dask frame
+        The rows to explain. Columns that the model was not fitted on are not players. A Dask
+        frame is reduced partition by partition, and never gathered.
     y : array-like, optional
         True labels, for the games that need them.
     sensitive_features : name, list of names, array, Series or frame
@@ -113,6 +115,9 @@ def explain(
     """
     given = locals()
     chosen = as_game(game)
+    if is_dask(X):
+        explanation: FairnessExplanation = on_dask("explaining").explain(chosen, given)
+        return explanation
     return play(lineup_from([model], given), chosen, reference, np.ones((1, 1)))[0]
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fairness_shap_ext.inputs.dask_collections import refuse_dask
 from fairness_shap_ext.inputs.dtypes import in_common_dtype, plain_column, stack_series
 from fairness_shap_ext.inputs.messages import listing
 
@@ -244,6 +245,7 @@ def as_table(data: Any, argument: str = "X", names: Sequence[Hashable] | None = 
 def _wrap(data: Any, argument: str) -> Table:
     if isinstance(data, pd.DataFrame):
         return PandasTable(data)
+    refuse_dask(data, argument)
     if sparse.issparse(data):
         raise TypeError(
             f"{argument} is a sparse matrix; expected an array or a data frame. Pass the raw "

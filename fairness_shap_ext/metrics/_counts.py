@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairness_shap_ext.inputs.dask_collections import is_dask, on_dask
 from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.metrics._rows import Rows
@@ -29,6 +30,9 @@ class Counts:
 
 def count(y: Any, y_pred: Any, sensitive_features: Any, sample_weight: Any) -> Counts:
     """Count some rows. Faults that only all rows can show are left to the measure."""
+    if any(map(is_dask, (y, y_pred, sensitive_features, sample_weight))):
+        counts: Counts = on_dask("measuring").count(y, y_pred, sensitive_features, sample_weight)
+        return counts
     rows = Rows(y, "y") if isinstance(y, pd.Series) else Rows(y_pred, "y_pred")
     decisions, weights = rows.labels(y_pred, "y_pred"), rows.weights(sample_weight)
     truth = None if y is None else rows.labels(y, "y")

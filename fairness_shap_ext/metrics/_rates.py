@@ -14,7 +14,7 @@ def p_rule(
     Parameters
     ----------
     y_pred : array-like
-        Decisions; scores are refused.
+        Decisions; scores are refused. With a Dask Series, the other columns are Dask's too.
     sensitive_features : array, Series or frame
         Each row's group. Several columns mean their intersections. Rows with a missing value
         are left out. With `SoftGroups`, a row counts in each group by its probability.

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairness_shap_ext.inputs.columns import one_column, read_columns
+from fairness_shap_ext.inputs.dask_collections import refuse_dask
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import MAX_LEVELS, Levels, read_levels, read_people
 from fairness_shap_ext.inputs.table import ArrayTable, Indices, PandasTable, Table
@@ -23,6 +24,7 @@ class Rows:
     """The rows of a measure's first argument, which its other arguments must match."""
 
     def __init__(self, first: Any, name: str) -> None:
+        refuse_dask(first, name)
         if isinstance(first, str) or not hasattr(first, "__len__"):
             raise TypeError(f"{name} is a {type(first).__name__}. Pass one value for each row.")
         if not len(first):
@@ -96,6 +98,7 @@ class Rows:
     @contextmanager
     def _reading(self, given: Any, argument: str) -> Iterator[None]:
         """The shared readers speak of X, which a measure does not have."""
+        refuse_dask(given, argument)
         if given is None or isinstance(given, str | int):
             raise TypeError(
                 f"{argument} is {given!r}. Pass one value for each row of {self._name}; "

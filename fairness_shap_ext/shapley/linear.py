@@ -12,6 +12,7 @@ from fairness_shap_ext.shapley.blackbox import BlackBox, batches
 from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution
 from fairness_shap_ext.shapley.runtime import kernel
 from fairness_shap_ext.shapley.standin import StandIn
+from fairness_shap_ext.shapley.trees.counting import RowSet
 from fairness_shap_ext.shapley.walks import Walks
 
 
@@ -31,10 +32,17 @@ class Linear(StandIn):
         return 0.0
 
     def solve_sums(self, problem: Problem, budget: Budget) -> Solution:
-        """``phi_j = w_j (E[x_j] - E[x'_j])``."""
         shares = np.bincount(problem.background, problem.background_weights, self.n_rows)
         centre = shares @ self._encoded / shares.sum()
         means = problem.cells @ self._encoded[: problem.cells.shape[1]]
+        return self.solve_means(means, centre)
+
+    def weighted_sums(self, sets: list[RowSet]) -> Floats:
+        """Of each set's columns; they add over any split of the rows."""
+        return np.array([weights @ self._encoded[rows] for rows, weights in sets])
+
+    def solve_means(self, means: Floats, centre: Floats) -> Solution:
+        """``phi_j = w_j (E[x_j] - E[x'_j])``, from the cells' means and the background's."""
         by_column = (means - centre).T[..., None] * self._coefficients[:, None]
         values = np.zeros((len(self.players), *by_column.shape[1:]))
         np.add.at(values, self.players.of_column, by_column)

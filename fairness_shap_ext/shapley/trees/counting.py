@@ -7,8 +7,10 @@ only for its left branch and for the subsets that hold its own player: the rest 
 or differences from them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,32 +29,53 @@ _BLOCK_WORDS = 128
 RowSet = tuple[Indices, Floats]  # rows, and their weights
 
 
+class Run(NamedTuple):
+    """The nodes of some whole trees."""
+
+    start: int
+    stop: int
+    n_counts: int  # for each set of rows
+
+
 def estimated_seconds(problem: Problem, trees: BinnedTrees) -> float:
     return counting_seconds(_row_sets(problem), trees)
 
 
 def counting_seconds(sets: list[RowSet], trees: BinnedTrees) -> float:
+    return seconds_for([(len(rows), _uniform(weights)) for rows, weights in sets], trees)
+
+
+def seconds_for(sets: Iterable[tuple[float, bool]], trees: BinnedTrees) -> float:
+    """From each set's number of rows, and whether they all weigh alike."""
     if trees.nodes.width.max() > _MAX_WIDTH:
         return np.inf
-    words = sum(len(rows) / 64 * (1 if _uniform(weights) else 16) + 200 for rows, weights in sets)
+    words = sum(n_rows / 64 * (1 if uniform else 16) + 200 for n_rows, uniform in sets)
     return float(_counts_by_node(trees.nodes).sum() * words * 1.5e-10)
 
 
 def count_paths(problem: Problem, trees: BinnedTrees, bins: Bins, budget: Budget) -> Solution:
-    nodes, sets, weights = trees.nodes, _row_sets(problem), weights_by_width(trees.nodes)
+    runs = counted_runs(_row_sets(problem), trees, bins, budget)
+    return credit_runs(problem, trees, runs, len(bins))
+
+
+def credit_runs(
+    problem: Problem, trees: BinnedTrees, runs: Iterable[tuple[int, int, Floats]], n_rows: int
+) -> Solution:
+    """Turn the counts of `counted_runs` into values. Counts add over any split of the rows."""
+    nodes, weights = trees.nodes, weights_by_width(trees.nodes)
     # The background is the last set; where it is X, that holds only the rows outside all cells.
     mass = np.append(problem.cell_mass * problem.background_is_x, 0.0)
-    mass[-1] = problem.background_weights.sum() - mass.sum() if len(sets[-1][0]) else 0.0
+    mass[-1] = problem.background_weights.sum() - mass.sum() if len(_uncounted(problem)[0]) else 0.0
     values = np.zeros((problem.n_cells, len(trees.intercept), problem.n_players))
     means = np.tile(trees.intercept, (problem.n_cells, 1))
-    for start, stop, shares in counted_runs(sets, trees, bins, budget):
+    for start, stop, shares in runs:
         background = (mass[:, None] * shares).sum(axis=0) / mass.sum()
         for cell in range(problem.n_cells):
             _credit(
                 nodes, start, stop, shares[cell], background, weights, values[cell], means[cell]
             )
     background_mean = means[0] - values[0].sum(axis=-1)
-    return Solution(values[None], means, background_mean, "tree exact", len(bins))
+    return Solution(values[None], means, background_mean, "tree exact", n_rows)
 
 
 def weights_by_width(nodes: Nodes) -> Floats:
@@ -68,32 +91,51 @@ def counted_runs(
     sets: list[RowSet], trees: BinnedTrees, bins: Bins, budget: Budget, most: int = _MAX_COUNTS
 ) -> Iterator[tuple[int, int, Floats]]:
     """For each run of trees, its span of nodes and each set's counts: about `most` in all."""
-    ends = np.append(0, np.cumsum(_counts_by_node(trees.nodes)))
-    with Progress(budget.progress, ends[-1] * sum(len(rows) for rows, _ in sets)) as progress:
-        for start, stop in _runs_of_trees(trees.nodes, ends, most // len(sets)):
-            shares = np.zeros((len(sets), 1 + ends[stop] - ends[start]))
-            size = 64 * _BLOCK_WORDS * max(_TASK_WORK // (shares.shape[1] * _BLOCK_WORDS), 1)
-            tasks = [
-                (number, rows[first : first + size], set_weights[first : first + size])
-                for number, (rows, set_weights) in enumerate(sets)
-                for first in range(0, len(rows), size)
-            ]
-            count = partial(_count_rows, trees, bins, start, stop, shares.shape[1])
-            for task, part in zip(tasks, in_order(count, tasks, budget.n_threads), strict=True):
-                shares[task[0]] += part
-                progress.advance(len(task[1]) * len(part))
-            yield start, stop, shares
+    work = _counts_by_node(trees.nodes).sum() * sum(len(rows) for rows, _ in sets)
+    with Progress(budget.progress, work) as progress:
+        for run in runs_of_trees(trees.nodes, most // len(sets)):
+            yield run.start, run.stop, count_run(sets, trees, bins, run, budget.n_threads, progress)
+
+
+def runs_of_trees(nodes: Nodes, most: int) -> list[Run]:
+    """Spans of nodes that hold whole trees, with about `most` counts each."""
+    ends = np.append(0, np.cumsum(_counts_by_node(nodes)))
+    roots = np.flatnonzero(nodes.depth == 0)
+    starts = roots[np.flatnonzero(np.diff(ends[roots] // most, prepend=-1))].tolist()
+    spans = pairwise([*starts, len(nodes.depth)])
+    return [Run(start, stop, int(1 + ends[stop] - ends[start])) for start, stop in spans]
+
+
+def count_run(
+    sets: list[RowSet], trees: BinnedTrees, bins: Bins, run: Run, n_threads: int, progress: Progress
+) -> Floats:
+    """Each set's counts, by weight: (sets, counts)."""
+    shares = np.zeros((len(sets), run.n_counts))
+    size = 64 * _BLOCK_WORDS * max(_TASK_WORK // (run.n_counts * _BLOCK_WORDS), 1)
+    tasks = [
+        (number, rows[first : first + size], set_weights[first : first + size])
+        for number, (rows, set_weights) in enumerate(sets)
+        for first in range(0, len(rows), size)
+    ]
+    count = partial(_count_rows, trees, bins, *run)
+    for task, part in zip(tasks, in_order(count, tasks, n_threads), strict=True):
+        shares[task[0]] += part
+        progress.advance(len(task[1]) * len(part))
+    return shares
 
 
 def _row_sets(problem: Problem) -> list[RowSet]:
     """Each cell, then the background rows that no cell has counted."""
+    return [*map(problem.cell, range(problem.n_cells)), _uncounted(problem)]
+
+
+def _uncounted(problem: Problem) -> RowSet:
     rows, weights = problem.background, problem.background_weights
     if problem.background_is_x:
         outside = np.ones(problem.cells.shape[1], bool)
         outside[problem.cells.indices] = False
         rows, weights = rows[outside[rows]], weights[outside[rows]]
-    cells = [problem.cell(cell) for cell in range(problem.n_cells)]
-    return [*cells, (rows, weights / (weights.sum() or 1))]
+    return rows, weights / (weights.sum() or 1)
 
 
 def _uniform(weights: Floats) -> bool:
@@ -103,13 +145,6 @@ def _uniform(weights: Floats) -> bool:
 def _counts_by_node(nodes: Nodes) -> Indices:
     others = nodes.width - (nodes.slot < nodes.width)
     return np.where(nodes.column >= 0, 1 << others, 0)
-
-
-def _runs_of_trees(nodes: Nodes, ends: Indices, most: int) -> Iterator[tuple[int, int]]:
-    """Spans of nodes that hold whole trees, with about `most` counts each."""
-    roots = np.flatnonzero(nodes.depth == 0)
-    starts = roots[np.flatnonzero(np.diff(ends[roots] // most, prepend=-1))].tolist()
-    return zip(starts, [*starts[1:], len(nodes.depth)], strict=True)
 
 
 def _count_rows(
