@@ -1,6 +1,6 @@
 """Get a subject's models ready for the engines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import get_args
@@ -35,10 +35,14 @@ class Lineup:
     confidence: float | None = None  # the level of the intervals that were asked for
     conditioned_on: list[Column] | None = None  # None where the marginalisation is marginal
 
-    def solve(self, problem: Problem) -> Solution:
+    @property
+    def served(self) -> list[RemoteModel]:
         functions = (reader.scorer.model.raw for reader in self.subject.readers)
-        served = [function for function in functions if isinstance(function, RemoteModel)]
-        return rationed(partial(self._solve, problem), self.budget, served)
+        return [function for function in functions if isinstance(function, RemoteModel)]
+
+    def solve(self, problem: Problem) -> Solution:
+        solution, warned = rationed(partial(self._solve, problem), self.budget, self.served)
+        return replace(solution, warned=warned)
 
     def _solve(self, problem: Problem, budget: Budget) -> Solution:
         if self.conditioned_on is not None:

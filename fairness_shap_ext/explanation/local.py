@@ -1,9 +1,13 @@
 """`explain_local`: the Shapley values of single rows."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from fairness_shap_ext.conversions.from_fairlearn import as_game
@@ -11,6 +15,7 @@ from fairness_shap_ext.conversions.to_shap import local_explanation
 from fairness_shap_ext.explanation.api import lineup_from
 from fairness_shap_ext.explanation.assembly import background_of
 from fairness_shap_ext.explanation.lineup import DEFAULT_MAX_HYBRIDS, Lineup
+from fairness_shap_ext.explanation.rationing import rationed
 from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.games import weigh
 from fairness_shap_ext.inputs.messages import require_number, warn
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
 
 MAX_VALUES = 200_000_000
 _DEFAULT_HYBRIDS_A_ROW = 5_000_000
+_X_OR_A_QUOTATION = re.compile(r"\bX\b|(?<!\w)(['\"]).*?\1")
 
 
 def explain_local(
@@ -97,10 +103,13 @@ def explain_local(
     """
     given = locals() | {"X": rows}
     chosen = None if game is None else as_game(game)
+    if chosen is None:
+        _refuse_options_of_games(reference=reference, control_features=control_features)
     n_rows = _count_rows(rows, background)
     if max_evals is None:
         given["max_evals"] = max(DEFAULT_MAX_HYBRIDS, _DEFAULT_HYBRIDS_A_ROW * n_rows)
-    lineup = lineup_from([model] if versus is None else [model, versus], given)
+    with _speaking_of_rows():
+        lineup = lineup_from([model] if versus is None else [model, versus], given)
     subject, names = lineup.subject, list(lineup.models[0].players.names)
 
     to_classes, offset = subject.classes.reading(lineup.models[0].scorer.output)
@@ -108,15 +117,17 @@ def explain_local(
         factors, contrasts = None, None
         read = [subject.classes.positive]
     else:
-        factors, contrasts = _row_factors(subject, chosen, reference, len(names))
+        with _speaking_of_rows():
+            factors, contrasts = _row_factors(subject, chosen, reference, len(names))
         read = [*range(len(offset))]
     _require_few_values(n_rows, len(names), len(read))
     signs = [1.0] if versus is None else [1.0, -1.0]
     readings = np.kron(signs, to_classes[read])
     problem = LocalProblem(n_rows, *background_of(subject), len(names), readings)
     fewest = 0 if max_error is None else _guaranteed_draws(lineup, max_error, confidence)
-    solution = solve_locally(problem, lineup.models, method, lineup.budget, fewest)
-    if not solution.converged:
+    solve = partial(solve_locally, problem, lineup.models, method, fewest=fewest)
+    solution, warned = rationed(solve, lineup.budget, lineup.served)
+    if not (solution.converged or warned):
         warn(lineup.budget.shortfall(solution.std_error))
 
     base = np.tile(solution.background_mean + offset[read] * sum(signs), (n_rows, 1))
@@ -132,11 +143,33 @@ def explain_local(
     return result
 
 
+@contextmanager
+def _speaking_of_rows() -> Iterator[None]:
+    """The shared readers call the table X. A quoted name is the user's, and stays."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if error.args == (str(error),):
+            renamed = _X_OR_A_QUOTATION.sub(lambda m: "rows" if m[0] == "X" else m[0], str(error))
+            error.args = (renamed,)
+        raise
+
+
+def _refuse_options_of_games(**options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(
+                f"{name} says how groups are compared, and does nothing without a game. Pass "
+                "one, such as game='demographic_parity'. The population that each row is "
+                "compared with is background."
+            )
+
+
 def _count_rows(rows: Any, background: Any) -> int:
     if len(getattr(rows, "shape", ())) == 1:
         raise ValueError(
             f"rows is a {type(rows).__name__} of shape {rows.shape}. Pass a table even for one "
-            "person, such as X.iloc[[0]] or X[:1]."
+            "person, such as frame.iloc[[0]] or array[:1]."
         )
     n_rows = as_table(rows, "rows").n_rows
     if n_rows == 1 and background is None:
@@ -190,4 +223,9 @@ def _shown(subject: Subject, names: list[str]) -> Any:
     blank = np.full(table.n_rows, np.nan)
     columns = [np.asarray(table.column(position[n])) if n in position else blank for n in names]
     is_numeric = all(column.dtype.kind in "biuf" for column in columns)
-    return np.column_stack([c if is_numeric else c.astype(object) for c in columns])
+    return np.column_stack([c if is_numeric else _as_objects(c) for c in columns])
+
+
+def _as_objects(column: Any) -> Any:
+    """NumPy itself would turn times into integers."""
+    return pd.Series(column).to_numpy(object)

@@ -64,8 +64,9 @@ def read_subject(
     features = read_features(table, background, every)
 
     readers, all_classes = [], []
+    position_of = {column: position for position, column in enumerate(every)}
     for model, columns in zip(adapted, own, strict=True):
-        positions = [every.index(column) for column in columns]
+        positions = [position_of[column] for column in columns]
         pool = features.pool.only(positions)
         if model.reads_group:
             groups = _groups_of_pool(people, features, sensitive_features, background)

@@ -13,6 +13,7 @@ from fairness_shap_ext.inputs.features import Features
 from fairness_shap_ext.inputs.table import Indices, Table
 
 FeatureGroups = Mapping[str, Sequence[str | int]] | Literal["auto"] | None
+MAX_PLAYERS = 10_000
 _SEPARATOR = re.compile(r"[_=:.\[]+")
 
 
@@ -43,6 +44,11 @@ def read_players(feature_groups: FeatureGroups, table: Table, features: Features
     firsts, of_column = np.unique(
         [first_of.get(column, column) for column in features.columns], return_inverse=True
     )
+    if len(firsts) > MAX_PLAYERS:
+        raise ValueError(
+            f"X makes {len(firsts):,} players; the limit is {MAX_PLAYERS:,}. Join columns with "
+            "feature_groups, or pass the raw columns with the whole Pipeline."
+        )
     names = [name_of[first] for first in firsts]
     if len(set(names)) < len(names):
         clash = next(name for name in names if names.count(name) > 1)

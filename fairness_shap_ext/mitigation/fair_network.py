@@ -151,6 +151,11 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         """
         seed = self._checked_seed()
         table = read_rows(X)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Pass the true labels."
+            )
         people = read_targets(table, y, None, control_features, sample_weight)
         classes = _read_classes(people, self.positive_label)
         assert classes.of_row is not None

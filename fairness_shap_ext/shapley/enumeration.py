@@ -18,6 +18,7 @@ from fairness_shap_ext.shapley.problem import Budget, Floats, Problem, Solution,
 from fairness_shap_ext.shapley.runtime import Progress
 
 MAX_PLAYERS = 16
+_MAX_WORTHS = 2**26  # of every coalition, for each cell and score: 512 MB
 _COALITION_COST = 200  # its bookkeeping, in evaluations
 _GLANCE = 256  # rows that often suffice to show that enumeration is too costly
 
@@ -25,7 +26,7 @@ _GLANCE = 256  # rows that often suffice to show that enumeration is too costly
 def enumeration_cost(problem: Problem, model: Evaluator, limit: float) -> float:
     """An upper bound on the evaluations, or any figure above `limit` once that is certain."""
     n_players = problem.n_players
-    if n_players > MAX_PLAYERS:
+    if n_players > MAX_PLAYERS or _n_worths(problem) > _MAX_WORTHS:
         return np.inf
     for most in (_GLANCE, None):
         sides = [
@@ -49,6 +50,11 @@ def require_feasible(problem: Problem, model: Evaluator, max_evals: int, share: 
     """`share` is the part of the whole job that `problem` is."""
     if problem.n_players > MAX_PLAYERS:
         cause = f"{problem.n_players:,} players are over the limit of {MAX_PLAYERS}"
+    elif _n_worths(problem) > _MAX_WORTHS:
+        cause = (
+            f"{2**problem.n_players:,} coalitions for each of {problem.contrasts.shape[1]:,} "
+            f"groups, strata and classes are over the limit of {_MAX_WORTHS:,} in all"
+        )
     elif enumeration_cost(problem, model, share * max_evals) > share * max_evals:
         cause = (
             f"{2**problem.n_players:,} coalitions of {problem.cells.nnz / share:,.0f} rows against "
@@ -61,6 +67,10 @@ def require_feasible(problem: Problem, model: Evaluator, max_evals: int, share: 
         f"method='exact' is too large to finish: {cause}. Use method='auto', which samples and "
         "reports standard errors, or pass feature_groups or a smaller background."
     )
+
+
+def _n_worths(problem: Problem) -> int:
+    return (problem.n_cells * problem.n_scores) << problem.n_players
 
 
 def enumerate_coalitions(problem: Problem, model: Evaluator, budget: Budget) -> Solution:

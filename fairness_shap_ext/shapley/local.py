@@ -50,7 +50,7 @@ def solve_locally(
 
 def _rows_at_once(problem: LocalProblem) -> int:
     """Enumeration holds every coalition's worth for each of them."""
-    return int(np.clip(2**22 >> min(problem.n_players, 22), 1, 256))
+    return int(np.clip((2**22 >> min(problem.n_players, 22)) // problem.readings.shape[1], 1, 256))
 
 
 def _enumerate(problem: LocalProblem, model: Evaluator, budget: Budget) -> LocalSolution:

@@ -14,6 +14,7 @@ the fit to the residual.
 import numpy as np
 
 from fairness_shap_ext.inputs.table import Indices
+from fairness_shap_ext.shapley.evaluator import Evaluator
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.runtime import kernel
 from fairness_shap_ext.shapley.walks import Walks
@@ -34,31 +35,36 @@ def _window(coalition: int, length: int) -> tuple[int, int]:
 
 
 @kernel
-def sources(walks: Walks) -> Indices:
-    """The pool row that each player is taken from: (players, hybrids)."""
+def _sources(walks: Walks, first: int, stop: int) -> Indices:
+    """The pool row that each player is taken from, (players, hybrids), for these coalitions."""
     rows, backgrounds, steps, lengths, _ = walks
-    count = 0
-    for length in lengths:
-        count += 2 * _n_coalitions(length)
-    result = np.empty((steps.shape[1], count), np.intp)
-    hybrid = 0
+    result = np.empty((steps.shape[1], 2 * (stop - first)), np.intp)
+    passed = 0
     for walk in range(len(rows)):
         length = lengths[walk]
-        for coalition in range(_n_coalitions(length)):
+        for coalition in range(max(first - passed, 0), min(_n_coalitions(length), stop - passed)):
             start, size = _window(coalition, length)
+            hybrid = 2 * (passed + coalition - first)
             for position in range(steps.shape[1]):
                 ours, theirs = rows[walk], backgrounds[walk]
                 if position - start + length * (position < start) >= size:
                     ours, theirs = theirs, ours
                 result[steps[walk, position], hybrid] = ours
                 result[steps[walk, position], hybrid + 1] = theirs
-            hybrid += 2
+        passed += _n_coalitions(length)
     return result
+
+
+def outputs(model: Evaluator, walks: Walks) -> Floats:
+    """Score every coalition and its complement. With many players, one draw fills many batches."""
+    count, size = int(np.maximum(2 * walks.lengths - 3, 0).sum()), model.batch_rows
+    spans = ((first, min(first + size, count)) for first in range(0, count, size))
+    return np.concatenate([model.hybrids(_sources(walks, *span)) for span in spans])
 
 
 @kernel
 def fit(walks: Walks, outputs: Floats, ends: Floats) -> Floats:
-    """Each draw's coefficients, (draws, scores, players), from the outputs of its `sources`."""
+    """Each draw's coefficients, (draws, scores, players), from its `outputs`."""
     rows, backgrounds, steps, lengths, _ = walks
     credits = np.zeros((len(rows), ends.shape[1], steps.shape[1]))
     first_fit = np.empty(steps.shape[1])

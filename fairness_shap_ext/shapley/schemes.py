@@ -38,9 +38,4 @@ class Scheme:
 
 
 WALKS = Scheme(None, lambda k: 2 * k - 2, lambda model, walks: model.walk(walks), credit)
-REGRESSION = Scheme(
-    "regression",
-    lambda k: 4 * k - 6,
-    lambda model, walks: model.hybrids(regression.sources(walks)),
-    regression.fit,
-)
+REGRESSION = Scheme("regression", lambda k: 4 * k - 6, regression.outputs, regression.fit)

@@ -32,7 +32,7 @@ def solve(
     note = model.note
     if set_aside := [column.name for column in columns if column.is_set_aside]:
         note += f" (identifiers, not conditioned on: {listing(set_aside)})"
-    wide = many_valued(columns)
+    wide = many_valued(columns, problem.background)
     patterns = None if wide else Patterns.of(problem, columns)
     if method == "exact":
         return _enumerate(problem, model, _exactly(problem, patterns, wide), budget, note)

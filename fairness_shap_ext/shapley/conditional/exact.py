@@ -67,10 +67,14 @@ class Patterns:
         return is_small or len(self) * _ROWS_PER_PATTERN <= n_background
 
 
-def many_valued(columns: Sequence[Column]) -> Column | None:
+def many_valued(columns: Sequence[Column], background: Indices) -> Column | None:
     """A column that is continuous, or names people, and so would condition everything away."""
     for column in columns:
         if column.n_values > max(MAX_NUMERIC_LEVELS, len(column.codes) / _ROWS_PER_PATTERN):
+            return column
+        # However short the table, a column is not discrete if most rows share their value with none.
+        alone = np.count_nonzero(np.bincount(column.codes[background]) == 1)
+        if alone > max(len(background) / 2, 2):
             return column
     return None
 
