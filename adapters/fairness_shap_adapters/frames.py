@@ -14,7 +14,7 @@ def as_pandas(rows: Any) -> Any:
     """Any frame as a pandas frame whose columns may be replaced; an array as it is."""
     if isinstance(rows, pd.DataFrame):
         return rows.copy(deep=False)
-    frame = nw.from_native(rows, pass_through=True)
+    frame = rows if isinstance(rows, np.ndarray) else nw.from_native(rows, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return rows
     if all(dtype.is_numeric() for dtype in frame.schema.values()):  # needs no PyArrow

@@ -123,7 +123,8 @@ class ArrayTable(Table):
         return hybrids
 
     def stack(self, other: Table) -> Table:
-        if self.native.dtype.kind not in "biuf":
+        is_alike = isinstance(other, ArrayTable) and other.native.dtype == self.native.dtype
+        if is_alike or self.native.dtype.kind not in "biuf":
             return ArrayTable(np.vstack([self.native, np.asarray(other.native)]), self.names)
         return ArrayTable(np.column_stack(self._stacked_series(other)), self.names)
 
@@ -253,7 +254,8 @@ def _wrap(data: Any, argument: str) -> Table:
         )
     if (pa := sys.modules.get("pyarrow")) and isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])  # as an array it would lose its column names
-    frame = nw.from_native(data, pass_through=True)
+    # narwhals takes longer to turn an array down than a model does to score a row.
+    frame = data if isinstance(data, np.ndarray) else nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return NarwhalsTable(frame)
     if isinstance(frame, nw.LazyFrame):

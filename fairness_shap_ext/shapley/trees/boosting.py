@@ -47,9 +47,17 @@ def bin_edges(values: Floats) -> Floats:
 def to_bins(columns: list[Floats], edges: list[Floats]) -> Bins:
     bins = np.empty((len(columns), len(columns[0])), np.uint8)
     for row, values, cuts in zip(bins, columns, edges, strict=True):
-        found = search_bins(np.append(cuts, np.inf), np.ascontiguousarray(values))
-        row[:] = np.where(found > len(cuts), _MISSING, found)
+        _bin_column(np.array(cuts, np.float64), np.ascontiguousarray(values), row)
     return bins
+
+
+@kernel
+def _bin_column(cuts: Floats, values: Floats, bins: Bins) -> None:
+    upper = np.full(len(cuts) + 1, np.inf)
+    for position in range(len(cuts)):
+        upper[position] = cuts[position]
+    for row, found in enumerate(search_bins(upper, values)):
+        bins[row] = _MISSING if found > len(cuts) else found
 
 
 @dataclass(frozen=True)
