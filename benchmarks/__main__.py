@@ -23,6 +23,11 @@ JOBS = {
     "coverage": "coverage:run",
     "repairing": "repairing:run",
     "auditing": "auditing:run",
+    "surrogate": "growth:surrogate",
+    "calls": "growth:calls",
+    "threads": "growth:threads",
+    "matrix": "matrix:run",
+    "cluster": "cluster:run",
 }
 # Libraries read these once, on import.
 _ONE_THREAD = (

@@ -24,8 +24,7 @@ def trees(quick: bool) -> None:
         background = background_of(shape, 0)
         for output, theirs in (("margin", "raw"), ("probability", "probability")):
             ours = partial(fse.explain_local, model, background=background, output=output, **_QUIET)
-            few = shape.X[:5]
-            truth = ours(few, tolerance=1e-3 if quick else 1e-4, max_evals=10**9, random_state=1)
+            truth = ours(shape.X[:5], tolerance=1e-3 if quick else 2e-4, random_state=1)
             for rows in (shape.X[:1], shape.X[: 20 if quick else 1_000]):
                 call = partial(_tree_shap, model, background, theirs, rows)
                 their_time, their_values = timed(call, warm=len(rows) == 1)
@@ -48,14 +47,14 @@ def black_box(quick: bool) -> None:
         rows = shape.X[: 2 if quick else 10].to_numpy(np.float32)
         background = background_of(shape, 0).to_numpy(np.float32)
         ours = partial(fse.explain_local, rows=rows, background=background, max_evals=10**10)
-        truth = ours(model, tolerance=1e-3 if quick else 4e-5, random_state=1, **_QUIET).values
+        truth = ours(model, tolerance=1e-3 if quick else 2e-4, random_state=1, **_QUIET).values
         predict = partial(model.get_booster().inplace_predict, validate_features=False)
         for name, explainer in _explainers(rows.shape[1]).items():
             counted = _Counted(predict)
             error = _error(explainer(counted, background, rows), truth)
             tolerance, found = 4 * error, np.inf
             while found > error:
-                tolerance /= 1.3
+                tolerance /= 1.5
                 e = ours(predict, tolerance=tolerance, **_QUIET)
                 found = _error(e.values, truth)
             report.add(

@@ -60,14 +60,18 @@ def _fit(shape: Shape, model: Any, n_rows: int, game: str) -> list[str]:
 
 
 def _measured(large: Shape, job: Callable[[], str], target: int) -> list[str]:
-    (_SELF / "clear_refs").write_text("5")  # forget the peak so far
-    before = _megabytes("VmRSS")
-    seconds, path = timed(job, warm=False)
-    peak = _megabytes("VmHWM") - before
+    (seconds, path), peak = with_peak(lambda: timed(job, warm=False))
     return [
         *(large.label, f"{large.X.memory_usage().sum() / 1e6:.0f} MB", path, duration(seconds)),
         f"{peak:.0f} MB (target {target:,} MB: {'met' if peak < target else 'MISSED'})",
     ]
+
+
+def with_peak(job: Callable[[], Any]) -> tuple[Any, float]:
+    """The job's result, and the most megabytes that it added to this process."""
+    (_SELF / "clear_refs").write_text("5")  # forget the peak so far
+    before = _megabytes("VmRSS")
+    return job(), _megabytes("VmHWM") - before
 
 
 def _megabytes(field: str) -> float:
