@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
 
-from fairness_shap_ext.auditing.findings import Alternatives, Change, Estimate, Point, Shift
-from fairness_shap_ext.auditing.gaps import change_in_mean
+from fairness_shap_ext.auditing.findings import Alternatives, Change, Point, Shift
+from fairness_shap_ext.auditing.gaps import change_in_mean, widest_among
 from fairness_shap_ext.auditing.groupings import Grouping
 from fairness_shap_ext.auditing.means import Means, critical_value, times
 from fairness_shap_ext.auditing.steps import Case, Skipped, first_sentence
@@ -31,7 +33,7 @@ class Chosen:
     approved: Indices  # held-out rows with the favourable decision under it
 
 
-def find_alternatives(case: Case, bound: float, weight_column: Any) -> tuple[Alternatives, Chosen]:
+def find_alternatives(case: Case, bound: float, weights: Any) -> tuple[Alternatives, Chosen]:
     fitted, held_out = case.split(MOST_FITTED, MOST_HELD_OUT)
     decisions, grouping = case.decisions, case.groupings[-1]
     classes, scorer = decisions.classes, case.subject.readers[0].scorer
@@ -50,26 +52,28 @@ def find_alternatives(case: Case, bound: float, weight_column: Any) -> tuple[Alt
         positive_label=classes.values[classes.positive],
         random_state=case.seed,
     )
+    seen = _arguments(case, table, columns, fitted, weights)
     try:
-        mitigator.fit(**_arguments(case, table, columns, fitted, weight_column))
+        mitigator.fit(**seen)
         steps = np.linspace(0, mitigator.gap_, _N_BOUNDS + 1)[1:-1].round(3)
-        bounds = [bound, *(s for s in steps if abs(s - bound) > mitigator.gap_ / 20), _NO_BOUND]
-        unseen = _arguments(case, table, columns, held_out, weight_column)
-        frontier = mitigator.frontier(**unseen, bounds=bounds)
+        bounds = [bound, *(s for s in steps if abs(s - bound) > mitigator.gap_ / 20)]
+        # Only its repairs are used. They are measured below, as the rest of the report is.
+        frontier = mitigator.frontier(**seen, bounds=bounds)
     except ValueError as error:
         raise Skipped(first_sentence(error)) from error
-
-    points = [_point(row) for row in frontier.table.to_dict("records")]
-    met = [i for i, point in enumerate(points) if point.bound is not None and point.bound >= bound]
-    if not met:
+    repairs = {float(met): frontier[i] for i, met in enumerate(frontier.table.get("bound", ()))}
+    chosen = min((met for met in repairs if met >= bound), default=None)
+    if chosen is None:
         raise Skipped(
             "No repair that is blind to the group narrowed the gap without giving nearly everyone "
             "the same decision."
         )
-    repair = frontier[met[0]]
-    predicted = repair.predict(unseen["X"])
-    before = decisions.decided[held_out]
-    after = 1.0 * (predicted[:, None] == repair.classes_)
+
+    unseen, before = table.take(held_out), decisions.decided[held_out]
+    outputs = {met: 1.0 * (r.predict(unseen)[:, None] == r.classes_) for met, r in repairs.items()}
+    bounded = grouping.leading | grouping.scope.soft_groups
+    points = _points(case, held_out, bounded, {None: before, **outputs})
+    after = outputs[chosen]
     z = critical_value(grouping.scope.confidence)
     right = case.correct(before, held_out), case.correct(after, held_out)
     favoured = before[:, classes.positive], after[:, classes.positive]
@@ -77,22 +81,18 @@ def find_alternatives(case: Case, bound: float, weight_column: Any) -> tuple[Alt
         n_fitted=len(fitted),
         n_held_out=len(held_out),
         bound=float(bound),
-        unbounded=[] if grouping.scope.soft_groups else _names(grouping, ~grouping.leading),
-        original=points[-1],
-        frontier=[point for point in points if point.bound is not None],
-        chosen=points[met[0]],
+        unbounded=[grouping.names[g] for g in np.flatnonzero(~bounded)],
+        original=points[None],
+        frontier=[points[met] for met in repairs],
+        chosen=points[chosen],
         accuracy=change_in_mean(*right, decisions.weights[held_out], z),
         shifts=[s for g in case.groupings for s in _shifts(case, g, held_out, *favoured, z)],
     )
-    return found, Chosen(repair, columns, held_out[favoured[1] > 0])
-
-
-def _names(grouping: Grouping, which: Any) -> list[str]:
-    return [grouping.names[g] for g in np.flatnonzero(which)]
+    return found, Chosen(repairs[chosen], columns, held_out[favoured[1] > 0])
 
 
 def _arguments(
-    case: Case, table: Table, columns: list[int], rows: Indices, weight_column: Any
+    case: Case, table: Table, columns: list[int], rows: Indices, given_weights: Any
 ) -> dict[str, Any]:
     """Columns of X stay named, which is how a repair knows to read controls and not labels."""
     people, names = case.decisions.people, table.names
@@ -111,8 +111,9 @@ def _arguments(
         return named if len(named) > 1 else named[0]
 
     weights: Any = None if people.weights is None else people.weights[rows]
-    if weight_column in (names or ()) and not isinstance(table, ArrayTable):
-        weights = weight_column
+    is_column = isinstance(given_weights, str) and given_weights in (names or ())
+    if is_column and not isinstance(table, ArrayTable):
+        weights = given_weights
     return {
         "X": table.take(rows),
         "y": given(people.labels),
@@ -137,13 +138,21 @@ def _series(levels: Levels, codes: Indices) -> Any:
     return pd.Series([*levels.values, None], dtype=object).take(codes).reset_index(drop=True)
 
 
-def _point(row: dict[str, Any]) -> Point:
-    gap, accuracy = (
-        Estimate(*(float(row[name + end]) for end in ("", "_low", "_high")))
-        for name in ("gap", "accuracy")
-    )
-    bound = None if row["bound"] == _NO_BOUND else float(row["bound"])
-    return Point(bound, gap, accuracy, float(row["selection_rate"]))
+def _points(
+    case: Case, rows: Indices, bounded: NDArray[np.bool_], outputs: dict[Any, Floats]
+) -> dict[float | None, Point]:
+    """From the decisions on these rows under each bound."""
+    grouping, game_rows, weights = case.groupings[-1], case.rows.among(rows), case.decisions.weights
+    z, everyone = critical_value(grouping.scope.confidence), sparse.csr_array(weights[None, rows])
+    points = {}
+    for bound, decided in outputs.items():
+        gap = widest_among(game_rows, decided, bounded, grouping)
+        if gap is None:
+            raise Skipped("No two groups have enough held-out rows to be compared.")
+        accuracy = Means.of(everyone, case.correct(decided, rows)).rate(0, z)
+        selected = np.average(decided[:, case.decisions.classes.positive], weights=weights[rows])
+        points[bound] = Point(bound, gap.size, accuracy, float(selected))
+    return points
 
 
 def _shifts(

@@ -1,33 +1,28 @@
 """`audit`: measure the disparity, explain it, and look for alternatives."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fairness_shap_ext.auditing import provenance
-from fairness_shap_ext.auditing.alternatives import find_alternatives
-from fairness_shap_ext.auditing.decisions import Decisions, from_model, from_scores
+from fairness_shap_ext.auditing.decisions import Decisions, from_scores
 from fairness_shap_ext.auditing.disparity import measure_disparity, named_references
-from fairness_shap_ext.auditing.drivers import find_drivers
 from fairness_shap_ext.auditing.findings import Scope
 from fairness_shap_ext.auditing.gaps import GameRows, measure_game, selection_gap
 from fairness_shap_ext.auditing.groupings import read_groupings
-from fairness_shap_ext.auditing.reasons import Reasons
-from fairness_shap_ext.auditing.refitting import refit_without
 from fairness_shap_ext.auditing.result import Audit
-from fairness_shap_ext.auditing.steps import Case, Skipped, remarks
+from fairness_shap_ext.auditing.steps import Case, Investigation
 from fairness_shap_ext.conversions.from_fairlearn import as_game
 from fairness_shap_ext.explanation.subject import Subject, read_subject
 from fairness_shap_ext.games import weigh
 from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.people import read_people
-from fairness_shap_ext.inputs.players import FeatureGroups, read_players
+from fairness_shap_ext.inputs.players import FeatureGroups
 from fairness_shap_ext.inputs.table import as_table
 
 _STEPS = ("drivers", "refit", "alternatives")
-_TURNED_OFF = "It was turned off for this audit."
+_NO_MODEL = "It needs the model, and only its outputs were given."
 
 
 def audit(
@@ -79,7 +74,7 @@ def audit(
     bound : float
         The gap that the chosen alternative aims for.
     min_share : float
-        Groups with less than this share of the rows of known group are marked as small.
+        Groups with less than this share of the rows of known group, by weight, are marked as small.
     min_count : int
         Figures that would describe fewer rows than this are withheld.
     confidence : float
@@ -135,7 +130,7 @@ def audit(
         min_share=float(min_share),
         min_count=int(min_count),
     )
-    groupings = read_groupings(sensitive_features, decisions.table, people, scope)
+    groupings = read_groupings(sensitive_features, decisions, scope)
     finest = groupings[-1]
     disparities = [
         measure_disparity(decisions, grouping, named)
@@ -145,29 +140,24 @@ def audit(
     rows = GameRows.of(weigh(chosen_game, people, classes, compared_with), len(classes.values))
     game_gap, game_rates = measure_game(rows, decisions.decided, finest)
 
-    notes: list[str] = []
-    skipped: dict[str, str] = {}
-    drivers = refitted = repairs = reasons = None
     if subject is None:
-        skipped = dict.fromkeys(_STEPS, "It needs the model, and only its outputs were given.")
+        found = Investigation(skipped=dict.fromkeys(_STEPS, _NO_MODEL))
     else:
+        from fairness_shap_ext.auditing.investigation import investigate
+
         case = Case(model, subject, decisions, groupings, chosen_game, rows, threshold, int(seed))
-        players = read_players(feature_groups, subject.table, subject.features)
-        with _step("drivers", skipped, notes):
-            engine = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
-            asked = {"reference": compared_with, "confidence": confidence}
-            options = described | engine | asked | {"feature_groups": feature_groups}
-            drivers = find_drivers(case, tolerance, options)
-        with _step("refit", skipped, notes):
-            if not refit or drivers is None:
-                raise Skipped(skipped["drivers"] if refit else _TURNED_OFF)
-            refitted = refit_without(case, drivers, players)
-        with _step("alternatives", skipped, notes):
-            if not alternatives:
-                raise Skipped(_TURNED_OFF)
-            weight_column = sample_weight if isinstance(sample_weight, str) else None
-            repairs, chosen = find_alternatives(case, bound, weight_column)
-            reasons = Reasons(chosen, decisions, players, int(seed))
+        options = described | {
+            "reference": compared_with,
+            "feature_groups": feature_groups,
+            "confidence": confidence,
+            "tolerance": tolerance,
+            "random_state": seed,
+            "n_jobs": n_jobs,
+            "progress": progress,
+        }
+        found = investigate(case, options, refit=refit, alternatives=alternatives, bound=bound)
+    if uncontrolled := rows.game.n_unknown - finest.n_unknown:
+        found.notes.append(f"Rows that lack a control, and so are in no stratum: {uncontrolled:,}.")
 
     settings = {
         "game": chosen_game.name,
@@ -194,13 +184,13 @@ def audit(
         selection_gap=selection_gap(decisions, finest),
         game_gap=game_gap,
         game_rates=game_rates,
-        drivers=drivers,
-        refit=refitted,
-        alternatives=repairs,
-        skipped=skipped,
-        notes=notes,
+        drivers=found.drivers,
+        refit=found.refit,
+        alternatives=found.alternatives,
+        skipped=found.skipped,
+        notes=found.notes,
         provenance=provenance.record(model, subject, decisions, int(seed), given),
-        _reasons=reasons,
+        _reasons=found.reasons,
     )
 
 
@@ -218,21 +208,15 @@ def _read(
             "for each row."
         )
     if model is not None:
+        # Scores alone need neither scikit-learn nor Numba, which are slow to import.
+        from fairness_shap_ext.auditing.model_decisions import from_model
+
         subject = read_subject([model], output="decision", threshold=threshold, **described)
         return subject, from_model(subject)
     table = as_table(described["X"], "X", described["feature_names"])
     names = ("y", "sensitive_features", "control_features", "sample_weight")
     people = read_people(table, *(described[name] for name in names))
     return None, from_scores(table, people, scores, threshold, described["positive_label"])
-
-
-@contextmanager
-def _step(name: str, skipped: dict[str, str], notes: list[str]) -> Iterator[None]:
-    try:
-        with remarks(notes):
-            yield
-    except Skipped as reason:
-        skipped[name] = str(reason)
 
 
 def _outcome(y: Any, decisions: Decisions) -> str | None:

@@ -1,4 +1,4 @@
-"""The decisions under audit, from a model or from a column of scores."""
+"""The decisions under audit, and how a column of scores gives them."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -6,17 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.inputs.classes import Classes, read_classes
 from fairness_shap_ext.inputs.columns import one_column
 from fairness_shap_ext.inputs.messages import listing, require_number
 from fairness_shap_ext.inputs.people import Levels, People, read_levels
 from fairness_shap_ext.inputs.table import Table
-from fairness_shap_ext.mitigation.base import every_class, score_rows
-from fairness_shap_ext.models.scoring import Scorer
 from fairness_shap_ext.shapley.problem import Floats
 
-_PURPOSE = "An audit"
+PURPOSE = "An audit"
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Decisions:
     people: People
     classes: Classes
     decided: Floats  # (rows, classes), 0 or 1; in between only where decisions are drawn
-    rule: str
+    rule: str  # when a person gets the favourable outcome
     scores: Floats | None  # (rows,) turned so that higher is more favourable
     score_kind: Literal["probability", "score"] | None
 
@@ -43,32 +40,17 @@ class Decisions:
         return np.ones(self.table.n_rows) if self.people.weights is None else self.people.weights
 
 
-def from_model(subject: Subject) -> Decisions:
-    reader, classes = subject.readers[0], subject.classes
-    positive, scorer = classes.require_positive(_PURPOSE), reader.scorer
-    answers = score_rows(scorer, reader.pool)
-    decided, rule = every_class(scorer.finish(answers)), scorer.rule(classes.values)
-    assert rule is not None
-    scores: Floats | None = None
-    kind: Literal["probability", "score"] | None = None
-    if scorer.model.probability:
-        if scorer.source != "probability":
-            answers = score_rows(Scorer(scorer.model, "probability", "probability", 0), reader.pool)
-        scores, kind = every_class(answers.astype(np.float64))[:, positive], "probability"
-    elif scorer.model.margin:
-        if scorer.source != "margin":
-            answers = score_rows(Scorer(scorer.model, "margin", "margin", 0), reader.pool)
-        margins = np.hstack([-answers, answers]) if answers.shape[1] == 1 else answers
-        scores, kind = margins[:, positive].astype(np.float64), "score"
-    return Decisions(subject.table, subject.people, classes, decided, rule, scores, kind)
+def cut_rule(score: str, cut: float, classes: Classes) -> str:
+    return f"{score} is {'above' if classes.positive else 'at most'} {cut:.10g}"
 
 
 def from_scores(
     table: Table, people: People, scores: Any, threshold: float | None, positive_label: Any
 ) -> Decisions:
     column, positions = one_column(scores, table, "scores")
-    title = table.labels[positions[0]] if positions else "score"
-    where = f"scores ({title!r})" if positions else "scores"
+    name = table.labels[positions[0]] if positions else None
+    title = "the given column" if name is None else f'the column "{name}"'
+    where = "scores" if name is None else f"scores ({name!r})"
     given = pd.Series(column)
     if missing := int(given.isna().sum()):
         raise ValueError(f"{where} has {missing:,} missing values. Drop those rows, or fill them.")
@@ -98,12 +80,11 @@ def from_scores(
     cut = 0.5 if threshold is None else float(threshold)
     classes = _scored_classes(people.labels, positive_label)
     _require_right_way_round(values, classes, where)
-    decided = every_class((values > cut).astype(np.float64)[:, None])
-    low, high = classes.values
+    decided = np.eye(2)[1 * (values > cut)]
     if distinct <= {0, 1} and cut < 1:
-        rule = f"{high} if {title} is 1, else {low}"
+        rule = f"{title} is {classes.positive}"
         return Decisions(table, people, classes, decided, rule, None, None)
-    rule = f"{high} if {title} > {cut:.10g}, else {low}"
+    rule = cut_rule(title, cut, classes)
     wide = values.astype(np.float64)
     turned = wide if classes.positive else is_probability - wide
     kind: Literal["probability", "score"] = "probability" if is_probability else "score"
@@ -129,11 +110,10 @@ def _from_labels(
     if len(values) < 2:
         raise ValueError(f"scores holds only {listing(values)}. Pass rows of both outcomes.")
     classes = read_classes(values, len(values), people.labels, positive_label)
-    classes.require_positive(_PURPOSE)
+    classes.require_positive(PURPOSE)
     positions = np.array([values.index(value) for value in made.values])
     decided = np.eye(len(values))[positions[made.codes]]
-    rule = "as recorded" if title == "score" else f"as recorded in {title}"
-    return Decisions(table, people, classes, decided, rule, None, None)
+    return Decisions(table, people, classes, decided, f"{title} records it", None, None)
 
 
 def _scored_classes(labels: Levels | None, positive_label: Any) -> Classes:
@@ -144,7 +124,7 @@ def _scored_classes(labels: Levels | None, positive_label: Any) -> Classes:
             "apart. Recode y as two labels."
         )
     classes = read_classes(None, 2, labels, positive_label)
-    if classes.require_positive(_PURPOSE) == 0 and isinstance(classes.values[0], str):
+    if classes.require_positive(PURPOSE) == 0 and isinstance(classes.values[0], str):
         return read_classes(classes.values[::-1], 2, labels, positive_label)
     return classes
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from fairness_shap_ext.auditing.decisions import Decisions
 from fairness_shap_ext.auditing.findings import Disparity, Errors, Estimate, Group
@@ -61,6 +60,8 @@ def measure_disparity(decisions: Decisions, grouping: Grouping, named: int | Non
         pair = np.array([group, other])
         if not is_counted:
             return rates.chi_squared(pair)
+        from scipy.stats import fisher_exact  # a second to import
+
         table = np.column_stack([selected[pair], grouping.counts[pair] - selected[pair]])
         return float(fisher_exact(table.astype(np.int64)).pvalue)
 

@@ -15,19 +15,19 @@ from fairness_shap_ext.explanation.result import FairnessExplanation
 _TOLERANCE, _LOOSEST = 1e-3, 5e-3
 
 
-def find_drivers(case: Case, tolerance: float | None, options: dict[str, Any]) -> Drivers:
-    """`options` are `explain`'s, but for the model, the game and the scale."""
+def find_drivers(case: Case, options: dict[str, Any]) -> Drivers:
     game, grouping = case.rows.game, case.groupings[-1]
     enough = game.sizes >= grouping.scope.min_count
     touches = abs(game.contrasts)
     shown = game.defined & (touches @ ~enough.ravel() == 0)
     if not shown.any():
         raise Skipped("No stratum holds enough rows of both the reference group and another.")
-    if tolerance is None:
+    if options["tolerance"] is None:
         tolerance = min(_TOLERANCE * np.sqrt(np.count_nonzero(game.sizes) / 2), _LOOSEST)
+        options = options | {"tolerance": tolerance}
 
     def explained(**chosen: Any) -> FairnessExplanation:
-        return explain(case.model, tolerance=tolerance, **(options | chosen))
+        return explain(case.model, **(options | chosen))
 
     decided = {"output": "decision", "threshold": case.threshold}
     decisions = _withheld(explained(game=case.game, **decided), shown, enough)

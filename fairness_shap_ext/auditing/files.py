@@ -1,10 +1,12 @@
-"""An audit's three files, written together and never over anyone else's."""
+"""An audit's three files, written together and never in place of one that would be lost."""
 
-import csv
+import filecmp
 import hashlib
-import io
-import unicodedata
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import count
 from os import PathLike
 from pathlib import Path
 
@@ -12,8 +14,10 @@ import pandas as pd
 
 from fairness_shap_ext import storage
 from fairness_shap_ext.auditing.findings import Findings
+from fairness_shap_ext.auditing.spreadsheets import as_csv
 
 PAGE, FIGURES, EXPLANATIONS = "report.html", "report.json", "explanations.csv"
+EARLIER = "earlier"
 _FORMAT = storage.Format("fairness-shap-ext/audit", version=1)
 _COLUMNS = ["game", "output", "contrast", "feature", "value", "std_error"]
 
@@ -42,6 +46,7 @@ def require_writable(folder: str | PathLike[str]) -> None:
     _FORMAT.require_replaceable(target / FIGURES)
     own: dict[str, str] = {}
     if (target / FIGURES).exists() and (target / FIGURES).stat().st_size:
+        storage.require_folder(target / EARLIER)
         try:
             own = _FORMAT.read(target / FIGURES, _Checksums).sha256
         except ValueError as error:
@@ -49,7 +54,7 @@ def require_writable(folder: str | PathLike[str]) -> None:
                 f"{target / FIGURES} exists and is damaged. Choose another folder, or delete it."
             ) from error
     for path in (target / PAGE, target / EXPLANATIONS):
-        if path.exists() and not (path.is_file() and own.get(path.name) == _checksum(path)):
+        if path.exists() and not (path.is_file() and own.get(path.name) == checksum(path)):
             raise FileExistsError(
                 f"{path} exists, and is not as an audit wrote it. Choose another folder, or move "
                 "the file first."
@@ -61,10 +66,13 @@ def write(folder: str | PathLike[str], findings: Findings) -> Path:
 
     target = Path(folder).expanduser()
     require_writable(target)
-    contents = {PAGE: render(findings).encode(), EXPLANATIONS: _as_csv(findings).encode()}
+    contents = {PAGE: render(findings).encode(), EXPLANATIONS: as_csv(_explanations(findings))}
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     contents[FIGURES] = _FORMAT.encode(_Saved(sums, findings))
-    storage.write_folder(target, contents)
+    old = [target / name for name in contents if (target / name).exists()]
+    is_lost = any(path.read_bytes() not in (contents[path.name], b"") for path in old)
+    with _kept(old, target / EARLIER) if is_lost else nullcontext():
+        storage.write_folder(target, contents)
     return target / PAGE
 
 
@@ -73,23 +81,29 @@ def read(path: str | PathLike[str]) -> Findings:
     return _FORMAT.read(given / FIGURES if given.is_dir() else given, _Saved).findings
 
 
-def _checksum(path: Path) -> str:
+def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _as_csv(findings: Findings) -> str:
-    text = io.StringIO()
-    text.write(",".join(_COLUMNS) + "\n")
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for e in findings.drivers.explanations if findings.drivers else ():
-        for *names, value, error in e.to_frame()[_COLUMNS].itertuples(index=False):
-            numbers = ("" if pd.isna(number) else number for number in (value, error))
-            writer.writerow([*map(_as_text, names), *numbers])
-    return text.getvalue()
+@contextmanager
+def _kept(paths: list[Path], archive: Path) -> Iterator[None]:
+    """Someone may have signed the audit that is about to be replaced."""
+    folder = next(archive / str(n) for n in count(1) if not (archive / str(n)).exists())
+    created = folder if archive.exists() else archive
+    folder.mkdir(parents=True)
+    try:
+        for path in paths:
+            shutil.copy2(path, folder)
+        yield
+    except BaseException:
+        if all(filecmp.cmp(copy, archive.parent / copy.name, False) for copy in folder.iterdir()):
+            shutil.rmtree(created)  # nothing was replaced
+        raise
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    start = unicodedata.normalize("NFKC", name).lstrip()[:1]
-    return f"'{name}" if start in ("=", "+", "-", "@") or name[:1] in ("\t", "\r") else name
+def _explanations(findings: Findings) -> pd.DataFrame:
+    if findings.drivers is None:
+        return pd.DataFrame(columns=_COLUMNS)
+    frames = [e.to_frame()[_COLUMNS] for e in findings.drivers.explanations]
+    return pd.concat(frames, ignore_index=True)

@@ -3,7 +3,7 @@
 A figure is None where it is undefined, or would describe fewer than `min_count` rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from fairness_shap_ext.explanation.result import FairnessExplanation
@@ -25,7 +25,7 @@ class Scope:
     n_rows: int
     outcome: str | None  # the name of the labels' column
     favourable: str
-    decision_rule: str
+    decision_rule: str  # when a person gets the favourable outcome
     score: Literal["probability", "score"] | None  # what stands behind the decisions
     game: str
     weighted: bool
@@ -52,7 +52,7 @@ class Group:
 
     name: str
     count: float  # rows, before sample weights; their expected number for soft groups
-    share: float  # of the rows of known group
+    share: float  # of the rows of known group, by weight
     small: bool
     selected: float | None = None  # rows with the favourable decision, counted as `count` is
     selection_rate: Estimate | None = None
@@ -137,7 +137,7 @@ class Refit:
 
 @dataclass(frozen=True)
 class Point:
-    """One repair on the frontier, measured on held-out rows, with 95% intervals."""
+    """One repair on the frontier, measured on held-out rows."""
 
     bound: float | None  # None for the model as it is
     gap: Estimate
@@ -184,6 +184,8 @@ class Provenance:
     seed: int
     options: dict[str, str]
     versions: dict[str, str]
+    command: str | None = None  # where the command line made the audit
+    files: dict[str, str] = field(default_factory=dict)  # that it read, each with its SHA-256
 
 
 @dataclass(frozen=True, eq=False, repr=False)

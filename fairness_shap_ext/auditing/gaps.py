@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ class GameRows:
 
 def selection_gap(decisions: Decisions, grouping: Grouping) -> Gap:
     means = Means.of(times(grouping.members, decisions.weights), decisions.favoured)
-    gap = _widest([("", means, grouping.leading)], _n_pairs(grouping.leading), grouping)
+    gap = _widest([("", means, grouping.leading)], grouping)
     assert gap is not None
     return gap
 
@@ -56,7 +57,19 @@ def measure_game(
         for (name, means, enough), sizes in zip(strata, game.sizes, strict=True)
         for g, group in enumerate(grouping.names)
     ]
-    return _widest(strata, sum(map(_n_pairs, shown)), grouping), rates
+    return _widest(strata, grouping), rates
+
+
+def widest_among(
+    rows: GameRows, decided: Floats, compared: NDArray[np.bool_], grouping: Grouping
+) -> Gap | None:
+    """The game's widest gap between these groups, on a part of the rows."""
+    strata = []
+    for s, name in enumerate(rows.game.strata):
+        means = rows.means(s, decided)
+        enough = means.effective_rows.round(6) >= grouping.scope.min_count
+        strata.append((name, means, compared & enough))
+    return _widest(strata, grouping)
 
 
 def change_in_mean(before: Floats, after: Floats, weights: Floats, z: float) -> Change:
@@ -66,14 +79,11 @@ def change_in_mean(before: Floats, after: Floats, weights: Floats, z: float) -> 
     return Change(old, new, difference.combination(np.ones(1), z))
 
 
-def _n_pairs(compared: NDArray[np.bool_]) -> int:
-    return int(compared.sum() * (compared.sum() - 1) // 2)
-
-
 def _widest(
-    strata: Sequence[tuple[str, Means, NDArray[np.bool_]]], n_pairs: int, grouping: Grouping
+    strata: Sequence[tuple[str, Means, NDArray[np.bool_]]], grouping: Grouping
 ) -> Gap | None:
     """Every pair's interval holds at once, and so the widest gap's does."""
+    n_pairs = sum(comb(int(compared.sum()), 2) for _, _, compared in strata)
     if not n_pairs:
         return None
     z = critical_value(grouping.scope.confidence, n_pairs)

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fairness_shap_ext.auditing.decisions import Decisions
 from fairness_shap_ext.auditing.findings import Scope
 from fairness_shap_ext.inputs.columns import read_columns
-from fairness_shap_ext.inputs.people import Levels, People, read_levels
-from fairness_shap_ext.inputs.table import Table
+from fairness_shap_ext.inputs.people import Levels, read_levels
 from fairness_shap_ext.shapley.problem import Floats
 
 
@@ -20,7 +20,7 @@ from fairness_shap_ext.shapley.problem import Floats
 class Grouping:
     levels: Levels
     scope: Scope
-    counted: NDArray[np.bool_]  # rows of positive weight
+    weights: Floats  # (rows,)
 
     @property
     def title(self) -> str:
@@ -49,11 +49,12 @@ class Grouping:
 
     @property
     def n_unknown(self) -> int:
-        return int((self.counted & (self.levels.codes < 0)).sum())
+        return int(((self.weights > 0) & (self.levels.codes < 0)).sum())
 
     @cached_property
     def shares(self) -> Floats:
-        return np.asarray(self.counts / self.counts.sum())
+        mass = self.members @ self.weights
+        return np.asarray(mass / mass.sum())
 
     @cached_property
     def shown(self) -> NDArray[np.bool_]:
@@ -70,11 +71,9 @@ class Grouping:
         return ~self.small if (~self.small).sum() > 1 else self.shown
 
 
-def read_groupings(given: Any, table: Table, people: People, scope: Scope) -> list[Grouping]:
+def read_groupings(given: Any, decisions: Decisions, scope: Scope) -> list[Grouping]:
     """Each column's groups if there are several columns, then the finest groups."""
-    finest = people.groups
-    assert finest is not None
-    counted = np.ones(table.n_rows, bool) if people.weights is None else people.weights > 0
+    finest, table, weights = decisions.groups, decisions.table, decisions.weights
     every = [finest]
     if not scope.soft_groups:
         columns, names, _ = read_columns(given, table, "sensitive_features")
@@ -82,12 +81,12 @@ def read_groupings(given: Any, table: Table, people: People, scope: Scope) -> li
             titles = names or [f"column {j + 1}" for j in range(len(columns))]
             parts = [read_levels(pd.Series(c), table, "sensitive_features") for c in columns]
             every = [
-                replace(part.among(counted), title=title)
+                replace(part.among(weights > 0), title=title)
                 for part, title in zip(
                     [*parts, finest], [*titles, " and ".join(titles)], strict=True
                 )
             ]
-    groupings = [Grouping(levels, scope, counted) for levels in every]
+    groupings = [Grouping(levels, scope, weights) for levels in every]
     if (enough := int(groupings[-1].shown.sum())) < 2:
         raise ValueError(
             f"sensitive_features has {enough} group{'s' * (enough != 1)} of at least "

@@ -92,8 +92,8 @@ class Audit(Findings):
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write report.html, report.json and explanations.csv, and return the page's path.
 
-        All three are written or none. An earlier audit in `folder` is replaced, unless its files
-        were edited; any other file of these names is refused.
+        All three are written or none. A different audit in `folder` moves to ``earlier/1``,
+        ``earlier/2`` and so on. An edited file, or any other of these names, is refused.
         """
         return files.write(folder, Findings(**self._findings()))
 

@@ -1,18 +1,21 @@
 """What the optional steps of an audit share: their inputs, and a way to give up or remark."""
 
+from __future__ import annotations
+
 import inspect
 import re
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairness_shap_ext.auditing.decisions import Decisions
+from fairness_shap_ext.auditing.findings import Alternatives, Drivers, Refit
 from fairness_shap_ext.auditing.gaps import GameRows
 from fairness_shap_ext.auditing.groupings import Grouping
 from fairness_shap_ext.explanation.subject import Subject
@@ -21,12 +24,26 @@ from fairness_shap_ext.inputs.messages import warn
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Floats
 
-NO_LABELS = "It needs the true outcomes, which were not given."
+if TYPE_CHECKING:
+    from fairness_shap_ext.auditing.reasons import Reasons
+
 _FEWEST_ROWS = 100
 
 
 class Skipped(Exception):
     """A step cannot be done. The message tells the report's reader why."""
+
+
+@dataclass
+class Investigation:
+    """What the steps found, or why they were skipped."""
+
+    drivers: Drivers | None = None
+    refit: Refit | None = None
+    alternatives: Alternatives | None = None
+    reasons: Reasons | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,7 @@ class Case:
         """Any first part of this order holds each group and label in proportion."""
         labels, groups = self.decisions.classes.of_row, self.decisions.groups
         if labels is None:
-            raise Skipped(NO_LABELS)
+            raise Skipped("It needs the true outcomes, which were not given.")
         rng = np.random.default_rng(self.seed)
         rows = rng.permutation(np.flatnonzero(self.decisions.weights))
         if len(rows) < _FEWEST_ROWS:

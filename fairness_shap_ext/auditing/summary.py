@@ -13,7 +13,7 @@ SOFT_GROUPS = (
     "with the same probabilities, the decision is unrelated to the true group. Otherwise gaps are "
     "usually understated, and the intervals do not allow for that."
 )
-_WIDTH = 100
+_WIDTH, _MOST_NAMED = 100, 3
 
 
 def opening(found: Findings) -> list[tuple[str, str]]:
@@ -41,7 +41,7 @@ def _decision(found: Findings) -> list[str]:
     outcome = f"{scope.outcome} = {scope.favourable}" if scope.outcome else f'"{scope.favourable}"'
     sentences = [
         f"The favourable outcome is {outcome}.",
-        f"The decision rule is: {scope.decision_rule}.",
+        f"The decision rule gives it when {scope.decision_rule}.",
         f"The audit covers {scope.n_rows:,} rows{unknown}.",
     ]
     return (
@@ -88,6 +88,12 @@ def _disparity(found: Findings) -> list[str]:
         )
     elif widest and widest.size.value > gap.size.value + 1e-9:
         sentences.append(f"With small groups counted, {_widest(widest)}")
+    if left := [r.group + phrases.among(r.stratum) for r in found.game_rates if r.rate is None]:
+        more = f"; and {len(left) - _MOST_NAMED:,} more" if len(left) > _MOST_NAMED else ""
+        sentences.append(
+            f"Not compared, for having fewer than {found.scope.min_count} rows: "
+            f"{'; '.join(left[:_MOST_NAMED])}{more}."
+        )
     return sentences
 
 

@@ -191,7 +191,7 @@ def frontier(found: Alternatives) -> Table:
         for point in (found.original, *found.frontier[::-1])
     ]
     header = ["Repair", "Widest gap, points", "Accuracy", "Selection rate"]
-    return Table(f"Repairs on {found.n_held_out:,} held-out rows, with 95% intervals", header, rows)
+    return Table(f"Repairs on {found.n_held_out:,} held-out rows", header, rows)
 
 
 def shifts(found: Alternatives) -> list[Table]:

@@ -14,6 +14,7 @@ from fairness_shap_ext.cli.errors import (
     is_interruption,
     say,
 )
+from fairness_shap_ext.cli.files import require_inputs
 from fairness_shap_ext.cli.parser import build_parser
 
 
@@ -30,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
-            from fairness_shap_ext.cli import commands  # after parsing, so that help is instant
+            require_inputs(options)
+            from fairness_shap_ext.cli import commands  # late, so that help and refusals are quick
 
             return int(getattr(commands, options.command)(options))
     except (Exception, KeyboardInterrupt) as error:

@@ -11,11 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairness_shap_ext.cli.errors import InputError, say
-from fairness_shap_ext.cli.tables import Sheet
+from fairness_shap_ext.cli.sheet import Sheet
 from fairness_shap_ext.inputs.messages import listing
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _OR_TEXT = ". If the model reads the column as text, name the column in --text"
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|NAME\?|(NULL|NUM|REF|VALUE|SPILL|CALC)!|#+)")
+_ABBREVIATION = re.compile("[A-Z]{2}")
 _TRUTHS = {"true": True, "false": False}
 _CODE = re.compile(r"\s*0\d+\s*")
 _WORD = re.compile(r".*[^\W\deE].*")
@@ -123,6 +125,7 @@ class Column:
     def tidy_text(self, keeping: Collection[str] = MISSING) -> Any:
         """As `text`, for a model that would take another spelling for a new value."""
         codes, texts = self._distinct(keeping)
+        self._require_no_error(codes, texts)
         advice = "name the column in --text if the model was fitted on it as it is"
         if not self._sheet.is_typed:
             self._require_one_spelling(codes, texts, advice)
@@ -135,7 +138,8 @@ class Column:
         """A Series of groups or classes: all booleans, all numbers, or else text."""
         if not self._is_text:
             return self._stored
-        codes, written = self._distinct(announce=True)
+        codes, written = self._distinct(keeping=self._na_as_a_name())
+        self._require_no_error(codes, written)
         texts = list(map(_tidied, written))
         if not self._sheet.is_typed:
             if all(fold(text) in _TRUTHS for text in texts):
@@ -149,6 +153,7 @@ class Column:
         """A categorical Series that lists `known` first, and spells the cells as they do."""
         lookup = Known(known)
         codes, texts = self._distinct(keeping={str(value).strip() for value in known})
+        self._require_no_error(codes, texts)
         values = [lookup.find(text) for text in texts]
         if values and all(value is None for value in values):
             raise self.fault(
@@ -214,6 +219,28 @@ class Column:
         cell = str(self._stored.iloc[row])[:80]
         return InputError(f"{cell!r} in column {self.name!r}, data row {row + 1:,}, {problem}.")
 
+    def _na_as_a_name(self) -> Collection[str]:
+        """R writes NA for a missing value, and others for North America or Native American."""
+        if self._spelling.missing != MISSING:
+            return ()
+        if self._sheet.is_typed:  # which has its own mark for a missing value
+            return ["NA"]
+        texts = {text.strip() for text in self._stored.dropna().unique().tolist()}
+        if "NA" in texts and any(map(_ABBREVIATION.fullmatch, texts - {"NA"})):
+            raise self.fault(
+                self._stored.str.strip() == "NA",
+                "may be a name or a missing value. Pass --missing '' if it is a name, and "
+                "--missing NA if it is not",
+            )
+        if marks := sorted(texts.intersection(MISSING)):
+            say(f"warning: {listing(marks)} in column {self.name!r} is read as missing.")
+        return ()
+
+    def _require_no_error(self, codes: NDArray[np.intp], texts: list[str]) -> None:
+        for code in np.flatnonzero([bool(_SPREADSHEET_ERROR.fullmatch(t)) for t in texts])[:1]:
+            problem = "is a spreadsheet's error. Correct it, or list it in --missing"
+            raise self.fault(codes == code, problem)
+
     def _require_one_spelling(self, codes: NDArray[np.intp], texts: list[str], advice: str) -> None:
         first: dict[str, str] = {}
         for code, text in enumerate(texts):
@@ -221,9 +248,7 @@ class Column:
                 problem = f"is another spelling of {other!r}. Spell both one way, or {advice}"
                 raise self.fault(codes == code, problem)
 
-    def _distinct(
-        self, keeping: Collection[str] = (), announce: bool = False
-    ) -> tuple[NDArray[np.intp], list[str]]:
+    def _distinct(self, keeping: Collection[str] = ()) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's position among the distinct texts, or -1 where it is missing."""
         codes, distinct = pd.factorize(self._stored)
         texts = distinct.tolist()
@@ -233,12 +258,6 @@ class Column:
         is_missing = np.array([text.strip() in markers for text in texts], bool)
         if not is_missing.any():
             return codes, texts
-        marked = [texts[code] for code in np.flatnonzero(is_missing) if texts[code].strip()]
-        if announce and marked and self._spelling.missing == MISSING:
-            say(
-                f"warning: {listing(marked)} in column {self.name!r} is read as missing. "
-                "If it is a name, pass --missing ''."
-            )
         recode = np.append(np.where(is_missing, -1, np.cumsum(~is_missing) - 1), -1)
         return recode[codes], [texts[code] for code in np.flatnonzero(~is_missing).tolist()]
 

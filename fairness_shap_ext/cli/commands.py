@@ -1,7 +1,5 @@
 """One function for each command: from its flags to the library's call."""
 
-import csv
-import math
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 import fairness_shap_ext as fse
-from fairness_shap_ext.cli.errors import Exit, InputError, say
-from fairness_shap_ext.cli.files import new_file, require_readable
+from fairness_shap_ext import auditing
+from fairness_shap_ext.auditing.spreadsheets import as_csv
+from fairness_shap_ext.cli.errors import Exit, InputError
+from fairness_shap_ext.cli.files import new_file
+from fairness_shap_ext.cli.gap_check import check_gap
 from fairness_shap_ext.cli.model_files import Loaded, load_model
+from fairness_shap_ext.cli.record import with_sources
 from fairness_shap_ext.cli.rows import Rows
-
-MAX_REPAIR_MEGABYTES = 200
 
 
 def audit(options: Namespace) -> Exit:
-    from fairness_shap_ext import auditing
-
     auditing.require_writable(options.out)
     loaded = None if options.model is None else _load(options)
     rows = Rows(options, loaded)
@@ -34,18 +32,11 @@ def audit(options: Namespace) -> Exit:
         y,
         scores=X.columns[0] if loaded is None else None,
         **shared,
-        **_given(options, "bound", "min_share", "confidence"),
+        **_given(options, "bound", "min_share", "min_count", "confidence"),
     )
+    result = with_sources(result, options)
     print(f"{result}\n\nReport: {result.save(options.out)}")
-    gap = result.largest_gap
-    if options.max_gap is None:
-        return Exit.DONE
-    if math.isnan(gap):
-        raise InputError("--max-gap cannot be checked, as no two groups could be compared.")
-    if round(gap, 12) > options.max_gap:  # 0.55 - 0.5 is not quite 0.05
-        say(f"the largest gap between groups, {gap:.6g}, is over --max-gap {options.max_gap:g}.")
-        return Exit.GAP_EXCEEDED
-    return Exit.DONE
+    return Exit.DONE if options.max_gap is None else check_gap(result, options)
 
 
 def explain(options: Namespace) -> Exit:
@@ -64,7 +55,7 @@ def explain(options: Namespace) -> Exit:
         if out and out.suffix.lower() == ".json":
             result.save(out)
         elif out:
-            _write_csv(result.to_frame(), out)
+            out.write_bytes(as_csv(result.to_frame()))
         if picture:
             _draw(result, picture)
     print(result)
@@ -101,7 +92,6 @@ def mitigate(options: Namespace) -> Exit:
 
 def predict(options: Namespace) -> Exit:
     with new_file(options.out, "--out") as out:
-        require_readable(options.repair, "--repair", MAX_REPAIR_MEGABYTES)
         loaded = _load(options)
         repair = fse.PerturbationMitigator.load(options.repair, estimator=loaded.model)
         rows = Rows(options, loaded, list(getattr(repair, "feature_names_in_", ())))
@@ -114,7 +104,7 @@ def predict(options: Namespace) -> Exit:
             pd.Series(decisions, name="repaired_decision"),
             pd.DataFrame(scores, columns=[f"repaired_score_{label}" for label in repair.classes_]),
         ]
-        _write_csv(pd.concat(columns, axis=1), out)
+        out.write_bytes(as_csv(pd.concat(columns, axis=1)))
     print(f"Decisions for {len(X):,} rows: {options.out}")
     return Exit.DONE
 
@@ -164,18 +154,6 @@ def _feature_groups(typed: list[list[str]] | None) -> Any:
             "Each --feature-group takes a name of its own and then its columns, or 'auto' alone."
         )
     return groups
-
-
-def _write_csv(frame: Any, path: Path) -> None:
-    """Text is quoted, since a spreadsheet may also split fields at a semicolon or a tab."""
-    from fairness_shap_ext.auditing.files import _as_text
-
-    def as_text(column: Any) -> Any:
-        is_text = pd.api.types.infer_dtype(column) == "string"
-        return column.map(_as_text, na_action="ignore") if is_text else column
-
-    safe = pd.concat([as_text(column) for _, column in frame.items()], axis=1)
-    safe.to_csv(path, header=[*map(_as_text, frame)], index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def _draw(result: Any, path: Path) -> None:

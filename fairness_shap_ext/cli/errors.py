@@ -33,7 +33,7 @@ _TRANSLATIONS = {
     r"(?:check it|See looser bounds) with frontier": "check it with the audit command",
     r",? for example with pandas\.cut": "",
     r"\b(output|threshold|bound|game|returns|confidence|tolerance)=": r"--\1 ",
-    r"\b(positive_label|min_ratio|min_share|keep_rate|max_evals)\b=?": r"--\1 ",
+    r"\b(positive_label|min_ratio|min_share|min_count|keep_rate|max_evals)\b=?": r"--\1 ",
     r"\bconstraints=": "--game ",
     r"\bsensitive_features\b": "--sensitive",
     r"\bcontrol_features\b": "--control",

@@ -1,6 +1,7 @@
 """Check files before they are read, and write new ones whole or not at all."""
 
 import zipfile
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +9,19 @@ from tempfile import TemporaryDirectory
 
 from fairness_shap_ext.cli.errors import InputError
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MEGABYTE = 1_000_000
+MAX_MEGABYTES = {"model": 2_000, "repair": 200, "data": 2_000, "workbook": 1_000}
 
 
-def require_readable(path: Path, flag: str, megabytes: int) -> None:
+def require_inputs(options: Namespace) -> None:
+    for flag in ("model", "repair", "data"):
+        if path := getattr(options, flag, None):
+            kind = "workbook" if path.suffix.lower() in WORKBOOKS else flag
+            _require_readable(path, f"--{flag}", MAX_MEGABYTES[kind])
+
+
+def _require_readable(path: Path, flag: str, megabytes: int) -> None:
     """Refuse what is not a file, or is empty, or is too large once unpacked."""
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
@@ -23,7 +33,7 @@ def require_readable(path: Path, flag: str, megabytes: int) -> None:
         try:
             with zipfile.ZipFile(path) as archive:
                 size = max(size, sum(member.file_size for member in archive.infolist()))
-        except zipfile.BadZipFile as error:
+        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise InputError(f"{flag} {path} is damaged ({error}). Save it again.") from error
     if size > megabytes * MEGABYTE:
         raise InputError(

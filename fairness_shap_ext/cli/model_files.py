@@ -7,11 +7,9 @@ from typing import Any
 import joblib
 
 from fairness_shap_ext.cli.errors import InputError, first_line
-from fairness_shap_ext.cli.files import require_readable
 from fairness_shap_ext.models import Model, adapt
 from fairness_shap_ext.models.plugins import Returns, plugin_manager
 
-MAX_MEGABYTES = 2_000
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 
 
@@ -30,7 +28,6 @@ def load_model(
     returns: Returns | None,
     classes: list[Any] | None,
 ) -> Loaded:
-    require_readable(path, "--model", MAX_MEGABYTES)
     hook = plugin_manager().hook
     try:
         model = hook.load_model(

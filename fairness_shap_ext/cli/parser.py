@@ -93,10 +93,11 @@ def _audit(command: argparse.ArgumentParser) -> None:
         "--max-gap",
         type=_share,
         metavar="GAP",
-        help="exit with 3 if two groups' rates differ by more; the report is still written",
+        help="exit with 3 if two groups' rates differ by more, or 2 if some cannot be compared",
     )
     flag("--bound", type=_share, metavar="GAP", help="the alternative's gap (default: 0.02)")
     flag("--min-share", type=_share, metavar="SHARE", help="mark smaller groups (default: 0.02)")
+    flag("--min-count", type=int, metavar="N", help="withhold figures of fewer rows (default: 5)")
     flag("--confidence", type=_share, metavar="LEVEL", help="of the intervals (default: 0.95)")
     _shapley(command)
     _model(command, or_scores=True)
@@ -143,7 +144,7 @@ def _predict(command: argparse.ArgumentParser) -> None:
     flag("--repair", type=_path, required=True, metavar="FILE", help="the file that mitigate wrote")
     flag("--out", type=_ending(".csv"), required=True, metavar="FILE", help="a new .csv file")
     flag("--keep", **_COLUMNS, help="columns to copy to the output, such as an identifier")
-    flag("--sensitive", **_COLUMNS, help="the groups, for a repair made with --read-group")
+    _groups(command.add_argument_group("for a repair made with --read-group"), required=False)
     _model(command)
     _data(command)
 
@@ -235,9 +236,7 @@ def _people(
     need_target: bool = False,
 ) -> None:
     section = command.add_argument_group("the comparison")
-    groups = section.add_mutually_exclusive_group(required=need_groups).add_argument
-    groups("--sensitive", **_COLUMNS, help="each row's group; several mean their intersections")
-    groups("--group-probabilities", **_COLUMNS, help="or each group's probability, a column each")
+    _groups(section, required=need_groups)
     flag = section.add_argument
     flag("--target", required=need_target, metavar="COLUMN", help="the true labels")
     flag("--positive-label", metavar="LABEL", help="the favourable class (default: the last)")
@@ -253,6 +252,12 @@ def _people(
     flag("--control", **_COLUMNS, help="legitimate factors, within which groups are compared")
     flag("--weight", metavar="COLUMN", help="each row's weight")
     flag("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+
+
+def _groups(section: Any, required: bool) -> None:
+    flag = section.add_mutually_exclusive_group(required=required).add_argument
+    flag("--sensitive", **_COLUMNS, help="each row's group; several mean their intersections")
+    flag("--group-probabilities", **_COLUMNS, help="or each group's probability, a column each")
 
 
 def _epilog(examples: dict[str, list[str]]) -> str:

@@ -67,8 +67,15 @@ class Rows:
         columns = []
         for position, name, dtype in zip(positions, names, dtypes, strict=True):
             column = Column(self._sheet, position, name, self._spelling)
-            columns.append(column.text() if position in as_text else _as_dtype(column, dtype))
-        return pd.concat(columns, axis=1, keys=own_names)
+            if position in as_text:
+                columns.append(column.text().fillna("") if dtype is str else column.text())
+            else:
+                columns.append(_as_dtype(column, dtype))
+        features = pd.concat(columns, axis=1, keys=own_names)
+        if empty := features.columns[features.isna().all()].tolist():
+            # As a workbook's formulas are, until a spreadsheet has calculated and saved them.
+            say(f"warning: every cell of {listing(empty)} is empty, and is passed on as missing.")
+        return features
 
     @cached_property
     def scores(self) -> Any:
@@ -185,7 +192,14 @@ def _as_dtype(column: Column, dtype: Any) -> Any:
     if dtype is float:
         return column.numbers()
     if dtype is str:
-        return column.tidy_text()
+        values = column.tidy_text()
+        if (missing := values.isna()).any():
+            raise column.fault(
+                missing,
+                "is empty, and the model takes only text there. Fill it in as it was in fitting, "
+                "or name the column in --text to pass it on as empty text",
+            )
+        return values
     if not isinstance(dtype, pd.CategoricalDtype):  # the values that an encoder knows
         return pd.Series(np.asarray(column.among(dtype)))
     if dtype.categories is None:

@@ -29,8 +29,9 @@ def test_a_credit_model_is_audited_on_its_approvals(loans):
     )
     assert rates(found) == by_sex(loans, 1 - loans.p <= 0.15)
     assert list(found.to_frame()["mean_score"]) == pytest.approx(by_sex(loans, loans.p))
-    assert repr(found).startswith(
-        "The favourable outcome is default = 0. The decision rule is: 1 if P(1) > 0.15, else 0."
+    assert " ".join(repr(found).split()).startswith(
+        "The favourable outcome is default = 0. The decision rule gives it when the model's "
+        "probability for the other outcome, 1, is at most 0.15."
     )
     assert found.repair.threshold == 0.15
     assert found.alternatives.original.selection_rate == pytest.approx(
@@ -57,6 +58,20 @@ def test_every_form_of_scores_gives_the_same_decisions(loans):
         assert rates(found) == by_sex(loans, loans.decided)
         assert found.disparities[0].groups[0].standardized_mean_difference < 0
         assert set(found.skipped) == {"drivers", "refit", "alternatives"}
+
+
+@pytest.mark.parametrize(
+    ("options", "rule"),
+    [
+        ({"scores": "p", "threshold": 0.1234567}, 'the column "p" is above 0.1234567'),
+        ({"scores": "p", "positive_label": 0}, 'the column "p" is at most 0.5'),
+        ({"scores": "d", "positive_label": 0}, 'the column "d" is 0'),
+        ({"scores": ["no", "yes"] * 1_500, "positive_label": "no"}, "the given column records it"),
+    ],
+)
+def test_the_rule_says_who_gets_the_favourable_outcome(loans, options, rule):
+    X = loans.X.assign(p=loans.p, d=loans.decided)
+    assert loans.measure(X=X, y=None, **options).scope.decision_rule == rule
 
 
 def test_a_model_with_no_probabilities_is_audited_on_its_margin(loans):

@@ -164,6 +164,31 @@ def test_whole_weights_give_the_rates_of_repeated_rows(loans):
     assert loans.measure(sample_weight=weights).largest_gap == approx(repeated.largest_gap)
 
 
+def test_whole_weights_make_the_same_groups_small_as_repeated_rows():
+    groups, decided = map(np.array, counted(a=(200, 500), b=(250, 500), c=(9, 10)))
+    weights = np.where(groups == "c", 30, 1)
+    weighted = decisions(groups, decided, sample_weight=weights).to_frame()
+    repeated = decisions(groups.repeat(weights), decided.repeat(weights)).to_frame()
+    same = ["share", "small", "reference", "impact_ratio"]
+    pd.testing.assert_frame_equal(weighted[same], repeated[same])
+
+
+def test_rows_that_lack_a_control_are_counted(loans):
+    regions = loans.X["region"].mask(loans.X.index < 70)
+    found = loans.measure(game="conditional_demographic_parity", control_features=regions)
+    assert found.notes == ["Rows that lack a control, and so are in no stratum: 70."]
+
+
+def test_a_group_with_no_favourable_label_is_named_and_the_others_stand(loans):
+    y = loans.y.where(loans.X["region"] != "Z", 0)
+    with pytest.warns(UserWarning, match="No rows for .*Z"):
+        found = loans.measure(y=y, game="equal_opportunity", sensitive_features="region")
+    assert [rate.rate is None for rate in found.game_rates] == [False] * 4 + [True]
+    rates = pd.Series(loans.decided)[y == 1].groupby(loans.X["region"]).mean()
+    assert found.largest_gap == approx(np.ptp(rates))
+    assert "Not compared, for having fewer than 5 rows: Z among" in " ".join(repr(found).split())
+
+
 def test_certain_membership_gives_the_figures_of_labels(loans):
     soft = loans.measure(sensitive_features=fse.SoftGroups(pd.get_dummies(loans.X["sex"])))
     ours, hard = (a.to_frame().drop(columns=["by", "p_value"]) for a in (soft, loans.measure()))

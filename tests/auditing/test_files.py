@@ -24,7 +24,7 @@ def brief(loans):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_a_loaded_audit_writes_the_same_files(full, tmp_path):
@@ -65,12 +65,32 @@ def test_a_newer_or_damaged_file_is_refused(tmp_path, damage, message):
         fse.Audit.load(tmp_path)
 
 
-def test_an_earlier_audit_is_replaced_and_other_files_stay(brief, loans, tmp_path):
+def test_a_different_audit_is_kept_and_the_same_one_is_not_copied(brief, loans, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
+    brief.save(tmp_path).chmod(0o600)
+    first = contents(tmp_path)
     brief.save(tmp_path)
+    assert not (tmp_path / "earlier").exists()
     loans.measure(threshold=0.7).save(tmp_path)
-    assert "0.7" in fse.Audit.load(tmp_path).scope.decision_rule
-    assert sorted(contents(tmp_path)) == sorted([*NAMES, "notes.txt"])
+    assert contents(tmp_path / "earlier" / "1") | {"notes.txt": b"mine"} == first
+    modes = {(tmp_path / name).stat().st_mode for name in ("report.html", "earlier/1/report.html")}
+    assert len(modes) == 1
+    brief.save(tmp_path)
+    assert "0.7" in fse.Audit.load(tmp_path / "earlier" / "2").scope.decision_rule
+    assert contents(tmp_path) == first
+
+
+def test_a_failed_save_leaves_the_folder_as_it_was(brief, loans, tmp_path, monkeypatch):
+    brief.save(tmp_path)
+    before = contents(tmp_path)
+
+    def full_disk(*_):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="No space left"):
+        loans.measure(threshold=0.7).save(tmp_path)
+    assert (contents(tmp_path), len(list(tmp_path.iterdir()))) == (before, 3)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,7 +109,7 @@ def test_anyone_elses_file_or_an_edited_one_is_kept(brief, tmp_path, name, besid
 
 def test_checking_a_folder_creates_nothing(tmp_path):
     require_writable(tmp_path / "a" / "b")
-    assert contents(tmp_path) == {}
+    assert list(tmp_path.iterdir()) == []
     (tmp_path / "a").touch()
     with pytest.raises(NotADirectoryError, match="is a file"):
         require_writable(tmp_path / "a" / "b")

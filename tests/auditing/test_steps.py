@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from fairlearn.metrics import demographic_parity_difference
 from pytest import approx  # noqa: PT013
+from scipy.stats import binomtest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -112,6 +113,16 @@ def test_the_alternative_is_fitted_on_some_rows_and_measured_on_the_others(loans
         gain, lose = (np.array([shift.gain, shift.lose]) + 1) / (len(old) + 2)
         reach = 1.959964 * np.sqrt((gain + lose - (gain - lose) ** 2) / (len(old) + 2))
         assert shift.selection_rate.difference.high == approx(gain - lose + reach)
+
+
+def test_the_frontiers_intervals_have_the_audits_level(loans, splits):
+    point = loans.audit(alternatives=True, confidence=0.8).alternatives.original
+    rows = splits[0][1]
+    right = int((loans.decided == loans.y)[rows].sum())
+    wilson = binomtest(right, len(rows)).proportion_ci(0.8, "wilson")
+    assert (point.accuracy.low, point.accuracy.high) == approx(tuple(wilson))
+    alone = loans.measure(X=loans.X.iloc[rows], y=None, scores=loans.p[rows], confidence=0.8)
+    assert vars(point.gap) == approx(vars(alone.game_gap.size))
 
 
 def test_small_groups_are_not_bounded_but_their_gains_are_shown(ten_groups):

@@ -1,12 +1,14 @@
 """The commands give what the library gives, and fail in one line with their own exit codes."""
 
 import csv
+import hashlib
 import re
 import shlex
 import signal
 import subprocess
 import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import duckdb
@@ -17,7 +19,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import fairness_shap_ext as fse
-from fairness_shap_ext.cli import commands
+from fairness_shap_ext.cli import commands, files
 from fairness_shap_ext.cli.errors import in_flags
 from fairness_shap_ext.cli.parser import build_parser
 
@@ -90,6 +92,23 @@ def test_group_probabilities_weight_the_rows(run, data):
     assert fse.FairnessExplanation.load("e.json").total == pytest.approx([p - q])
 
 
+def test_group_probabilities_serve_an_audit_a_repair_and_its_decisions(run, data):
+    loans = data[2]
+    shares = np.where(loans["sex"] == "Female", 0.9, 0.1)
+    loans.assign(p=shares, q=1 - shares).to_csv("loans.csv", index=False)
+    given = f"{MODEL} --group-probabilities p q"
+
+    def gap(decisions):
+        return np.ptp([np.average(decisions, weights=w) for w in (shares, 1 - shares)])
+
+    assert run(f"audit {given} --target approved --out report").code == 0
+    saved = fse.Audit.load("report")
+    assert (saved.largest_gap, saved.skipped) == (pytest.approx(gap(loans["score"] > 0.5)), {})
+    assert run(f"mitigate {given} --target approved --read-group --out repair.json").code == 0
+    assert run(f"predict {given} --repair repair.json --out d.csv").code == 0
+    assert gap(pd.read_csv("d.csv")["repaired_decision"]) <= 0.02 < saved.largest_gap
+
+
 def test_classes_names_the_outputs_for_a_target_in_words(run, data):
     loans = data[2]
     loans.assign(approved=np.take(["no", "granted"], loans["approved"])).to_csv("loans.csv")
@@ -105,7 +124,7 @@ def test_predict_applies_the_repair_that_mitigate_wrote(run, data, group_flag):
     fit = f"mitigate {MODEL} --target approved --sensitive sex --bound 0.05 {group_flag}"
     fitted = run(f"{fit} --out repair.json")
     assert fitted.code == 0, fitted.err
-    names = ["=1+1", "007", "NA", "a;@b", *map(str, range(len(loans) - 4))]
+    names = ["=1+1", "007", "NA", "a;@b", "-5", *map(str, range(len(loans) - 5))]
     loans.assign(**{"+id": names}).iloc[:, ::-1].to_csv("loans.csv", sep=";", decimal=",")
     line = f"predict {MODEL} --repair repair.json --keep +id --out decisions.csv"
     if group_flag:
@@ -159,6 +178,21 @@ def test_an_audit_of_a_model_writes_the_three_files(run, data):
     saved = fse.Audit.load("report")
     assert saved.largest_gap == pytest.approx(gap_of(loans["score"] > 0.5, loans["sex"]))
     assert saved.skipped == {}
+    sums = {n: hashlib.sha256(Path(n).read_bytes()).hexdigest() for n in ("m.pkl", "loans.csv")}
+    assert saved.provenance.files == sums
+    assert run("", *shlex.split(saved.provenance.command)[1:], "--out", "again").code == 0
+    assert Path("again/report.html").read_bytes() == Path("report/report.html").read_bytes()
+
+
+def test_a_file_past_its_limit_is_refused_before_any_is_read(run, monkeypatch):
+    monkeypatch.setitem(files.MAX_MEGABYTES, "workbook", 1)
+    with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", " " * 3_000_000)
+    Path("m.json").write_text("no model")
+    Path("empty.csv").touch()
+    line = "explain --model m.json --sensitive sex --data"
+    assert run(f"{line} t.xlsx").refused("holds 3 MB; the limit for its kind is 1 MB")
+    assert run(f"{line} empty.csv").refused("is empty")
 
 
 @pytest.mark.parametrize(
@@ -208,8 +242,8 @@ def test_ctrl_c_inside_duckdb_is_an_interruption_too(run, monkeypatch):
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         database.sql("SELECT sum(hash(range)) FROM range(20_000_000_000)").fetchall()
 
-    monkeypatch.setattr(commands, "audit", long_query)
-    assert run(SCORES).code == 130
+    monkeypatch.setattr(commands, "demo", long_query)
+    assert run("demo").code == 130
 
 
 def test_help_imports_no_library():
@@ -235,3 +269,4 @@ def test_the_manuals_examples_run(run):
         done = run("", *words)
         assert (program, done.code) == ("fairness-shap", 3 if "--max-gap" in words else 0), done.err
     assert len(pd.read_csv("decisions.csv")) == 2_000
+    assert "do not hold the settings of training" in fse.Audit.load("report").notes[0]

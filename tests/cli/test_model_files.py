@@ -93,12 +93,15 @@ def test_xgboost_categories_may_be_numbers_or_accented(run, loans, names):
     assert total == pytest.approx([means["Female"] - means["Male"]], abs=1e-6)
 
 
-def test_catboost_gets_its_codes_as_text(assert_gap, loans):
+def test_catboost_gets_its_codes_as_text(assert_gap, run, loans):
     catboost = pytest.importorskip("catboost")
     X = loans[FEATURES].astype({"housing": str, "purpose": str})
     model = catboost.CatBoostClassifier(5, verbose=0, allow_writing_files=False, thread_count=1)
     model.fit(X, loans["approved"], cat_features=FEATURES[2:]).save_model("m.cbm")
     assert_gap("m.cbm", model.predict_proba(X)[:, 1])
+    Path("loans.csv").write_text(Path("loans.csv").read_text().replace(",own,", ",,"))
+    assert run(f"{EXPLAIN} m.cbm").refused("column 'housing'", "is empty", "--text")
+    assert_gap("m.cbm --text housing", model.predict_proba(X.replace("own", ""))[:, 1])
 
 
 def test_a_pipeline_gets_the_values_that_its_encoder_knows(assert_gap, loans):
@@ -129,6 +132,7 @@ class LeavesAMark:
         return Path.touch, (Path("mark"),)
 
 
+@pytest.mark.usefixtures("assert_gap")
 @pytest.mark.parametrize("name", ["m.pkl", "m.joblib", "m.pt2"])
 def test_no_code_runs_without_the_flag(run, name):
     Path(name).write_bytes(pickle.dumps(LeavesAMark()))
@@ -185,6 +189,7 @@ def test_keras_loads_in_safe_mode(assert_gap, run, loans):
     assert run(f"{EXPLAIN} code.keras").refused("Python function", "--allow-code")
 
 
+@pytest.mark.usefixtures("assert_gap")
 @pytest.mark.parametrize(
     ("name", "cause"),
     [("m.json", "not loaded"), ("m.skops", "not loaded"), ("m.h5", "no known kind")],

@@ -1,9 +1,9 @@
 """A file as people save it gives the clean file's values, or a message that names the cause."""
 
-import zipfile
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -64,6 +64,9 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "header case": CLEAN.replace("sex,zip", "Sex,ZIP"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "separators after the rows alone": CLEAN.replace("\n", ",\n").replace("e,\n", "e\n"),
+    "a separator after the header alone": CLEAN.replace("e\n", "e,\n"),
+    "quoted line break in a title": '"Loans,\n2024"\n' + CLEAN,
     "zeros lost in a spreadsheet": CLEAN.replace(",01", ",1").replace(",00", ","),
 }
 
@@ -78,8 +81,12 @@ def test_an_ordinary_file_gives_the_clean_values(form):
     [
         (CLEAN + "F,01234\n", r"Data row 4 .* fields \(2\) from the header \(3\)"),
         (CLEAN.replace("1234.5", "1,234.5"), r"Data row 1 .* fields \(4\)"),
-        (CLEAN + "F,01234,1\n" * 30_000 + "F,01234,1,2\n", r"Line 30005 .* fields \(4\)"),
-        (CLEAN.replace("\n", ",\n").replace("e,\n", "e\n"), "as many separators as the header"),
+        (CLEAN + "F,01234,1\n" * 30_000 + "F,01234,1,2\n", r"Data row 30,004 .* fields \(4\)"),
+        (CLEAN + "F,01234,1\n" * 200 + "F,01234,1,2,3\n", "Line 205 .* more fields"),
+        (CLEAN.replace("M,", "M,x,").replace("-20.25", ""), r"Data row 2 .* fields \(4\)"),
+        (CLEAN.replace("#X", "#REF!"), "'#REF!' in column 'sex', data row 3, is a spreadsheet's"),
+        ("x" * 2_100_000, "a row of over 2 MB"),
+        ("a," * 20_000, "20,001 columns; the limit"),
         (CLEAN + "Total,,4214.25\n", "begins with 'Total'"),
         (CLEAN.replace("3000", "about 3"), "'about 3' in column 'income', data row 3, is not a"),
         (CLEAN.replace("3000", "1e999"), "'1e999' in column 'income'"),
@@ -87,13 +94,13 @@ def test_an_ordinary_file_gives_the_clean_values(form):
         (CLEAN.replace("#X", "f"), "'f' in column 'sex', data row 3, is another spelling of 'F'"),
         (CLEAN.replace("#X", "F\u200b"), "is another spelling of 'F'"),
         (CLEAN.replace("M,", '"M,'), "quote"),
+        (CLEAN + "F,01234,1\n" * 30_000 + 'F,01234,"1', "quote"),
         (CLEAN.replace("zip", "sex"), "has 2 of that name"),
         (CLEAN.replace("income", "pay"), "needs the column 'income'.*'sex', 'zip', 'pay'"),
         ("sex;zip;income\nF;01234;1.234\n", "--decimal"),
         ('sex,zip,income\nF,01234,"1,234"\n', "--decimal"),
         ("sex,zip,income\n,,\n", "no rows"),
         ("\n\n", "no rows"),
-        ("", "is empty"),
     ],
     ids=lambda value: value[-25:],
 )
@@ -162,17 +169,33 @@ def test_a_file_of_another_format_is_refused(name):
         read(saved(CLEAN, name))
 
 
-def test_the_limit_counts_a_workbook_unpacked(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_WORKBOOK_MEGABYTES", 1)
-    with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("sheet.xml", " " * 3_000_000)
-    with pytest.raises(InputError, match="holds 3 MB; the limit for its kind is 1 MB"):
-        read(Path("t.xlsx"))
+def test_a_workbooks_errors_are_refused_and_its_merged_cells_read():
+    book = openpyxl.Workbook()
+    for row in ([], [None, "sex", "income"], [None, "F", 1], [None, None, "#DIV/0!"]):
+        book.active.append(row)
+    book.active.merge_cells("B3:B4")
+    book.save(path := Path("t.xlsx"))
+    assert column(path, "sex").labels().tolist() == ["F", "F"]
+    with pytest.raises(InputError, match="'#DIV/0!' in column 'income', data row 2"):
+        column(path, "income").numbers()
 
 
-def test_na_is_missing_unless_it_is_known_to_be_a_name(capsys):
-    assert cells("NA", "EU", "").labels().isna().tolist() == [True, False, True]
+def test_a_workbooks_dates_are_never_numbers():
+    days = pd.to_datetime(["2024-01-31", "2024-02-01 12:30"], format="ISO8601")
+    pd.DataFrame({"sex": [*"FM"], "day": days}).to_excel(path := Path("t.xlsx"))
+    assert column(path, "day").inferred().tolist() == days.tolist()
+    with pytest.raises(InputError, match=r"'2024-01-31.* is not a number"):
+        column(path, "day").numbers()
+
+
+def test_na_is_missing_unless_it_may_be_a_name(capsys):
+    assert cells("NA", "F", "").labels().isna().tolist() == [True, False, True]
     assert "'NA' in column 'a' is read as missing" in capsys.readouterr().err
+    with pytest.raises(InputError, match="'NA' in column 'a', data row 2, may be a name"):
+        cells("EU", "NA").labels()
+    assert cells("NA", "EU", missing=["NA"]).labels().isna().tolist() == [True, False]
+    pd.DataFrame({"a": ["NA", "EU", None]}).to_parquet(path := Path("t.parquet"))
+    assert column(path, "a").labels().dropna().tolist() == ["NA", "EU"]
     assert cells("NA", "EU", missing=[""]).labels().tolist() == ["NA", "EU"]
     assert cells("NA", "EU").among(["EU", "NA"]).tolist() == ["NA", "EU"]
     np.testing.assert_equal(cells("?", "2", missing=["?"]).numbers().tolist(), [np.nan, 2])
