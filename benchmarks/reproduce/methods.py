@@ -144,7 +144,12 @@ def _repair(base: Classifier, game: str, **options: Any) -> list[np.ndarray]:
 
 def _direct(setting: Setting, game: str, seed: int, knobs: Knobs) -> Decided:
     for bound in knobs:
-        validation, test = _repair(baseline(setting, seed), game, bound=bound)
+        try:
+            validation, test = _repair(baseline(setting, seed), game, bound=bound)
+        except ValueError as error:  # the report counts these
+            if str(error).startswith("No repair met"):
+                continue
+            raise
         yield bound, validation > 0, test > 0
 
 

@@ -43,6 +43,7 @@ class Plan:
     grids: dict[Setting, tuple[Point, ...]]
     grid_strengths: tuple[float, ...]
     studies: tuple[Study, ...]
+    trade_offs: tuple[Study, ...]  # one attribute, at rising weights
     tolerance: float  # of the Shapley values
 
 
@@ -52,7 +53,7 @@ _DATED, _UNDATED = (Setting(data, 32, 128, 2_000) for data in (DATED, UNDATED))
 _FINE = Knobs(
     {
         PARITY: (0.028, 0.034, 0.042, 0.06, 0.2, 2, 10, 32),
-        ODDS: (0.02, 0.1, 0.5, 2, 6, 14, 32),
+        ODDS: (0.02, 0.1, 0.5, 2, 6, 14, 32, 64, 128),
     },
     {PARITY: (0.09, 0.07, 0.05, 0.03, 0.015, 0.004), ODDS: (0.08, 0.05, 0.025, 0.005)},
 )
@@ -67,12 +68,16 @@ FULL = Plan(
     seeds=(0, 1, 2, 3, 4),
     direct_bounds=(0.1, 0.09, 0.08, 0.07, 0.06, 0.05, 0.04, 0.03, 0.02, 0.015, 0.01, 0.005),
     grids={
-        # Half of the combinations of depth, rate and adversary's steps, balanced in each.
+        # Every pair of depth and rate twice, and every value of each other setting.
         _ADULT: (
-            Point(2, 32, 1e-4, 2_500, 5),
+            Point(2, 32, 1e-4, 2_500, 1),
             Point(2, 32, 1e-3, 2_500, 1),
             Point(3, 32, 1e-4, 2_500, 1),
-            Point(3, 32, 1e-3, 2_500, 5),
+            Point(3, 32, 1e-3, 2_500, 1),
+            Point(2, 32, 1e-4, 5_000, 1),
+            Point(2, 32, 1e-3, 2_500, 5),
+            Point(3, 32, 1e-4, 2_500, 5),
+            Point(3, 32, 1e-3, 5_000, 1),
         ),
         _DATED: (
             Point(0, 16, 1e-4, 2_500, 1),
@@ -80,11 +85,18 @@ FULL = Plan(
             Point(1, 24, 1e-4, 2_500, 5),
             Point(1, 16, 1e-3, 2_500, 1),
             Point(2, 24, 1e-4, 2_500, 1),
-            Point(2, 16, 1e-3, 2_500, 5),
+            Point(2, 16, 1e-3, 2_500, 1),
+            Point(0, 24, 1e-4, 5_000, 5),
+            Point(0, 16, 1e-3, 5_000, 1),
+            Point(1, 16, 1e-4, 5_000, 1),
+            Point(1, 24, 1e-3, 2_500, 5),
+            Point(2, 16, 1e-4, 2_500, 5),
+            Point(2, 24, 1e-3, 5_000, 1),
         ),
     },
-    grid_strengths=(1, 10, 0.3, 3, 0.1),
+    grid_strengths=(1, 10, 0.3, 3, 0.1, 0.03),
     studies=tuple(Study(data, (("race", 3), ("sex", 1)), 0, 2_000) for data in (UNDATED, DATED)),
+    trade_offs=tuple(Study(ADULT, (("sex", weight),), 1, 2_000) for weight in (0, 1, 3, 8)),
     tolerance=5e-4,
 )
 
@@ -97,5 +109,6 @@ QUICK = Plan(
     grids={_SYNTHETIC: (Point(0, 8, 1e-2, 200, 2), Point(2, 8, 1e-2, 200, 1))},
     grid_strengths=(1, 4),
     studies=(Study(SYNTHETIC, (("sex", 8), ("housing", 1)), 1, 400),),
+    trade_offs=(Study(SYNTHETIC, (("sex", 8),), 1, 100),),
     tolerance=3e-3,
 )

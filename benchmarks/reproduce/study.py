@@ -16,6 +16,7 @@ from benchmarks.reproduce.splits import split
 
 _MODELS = {"classical": "#777777", "fair": "#0072B2"}
 _CHANGE = "fair less classical"
+_RANK = 0.9  # of the explained change in score; the very largest belong to outliers
 
 
 @cache
@@ -62,13 +63,22 @@ def measures(study: Study, seed: int, model: str) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
+def trade_off(study: Study, seed: int) -> dict[str, float]:
+    rows = split(study.data, seed)
+    decisions = _trained(study, seed, "fair").predict(rows.test.X)
+    p_rule = fse.metrics.p_rule(
+        decisions, sensitive_features=rows.test.groups, positive_label=study.favourable
+    )
+    return {"Accuracy": rows.test.accuracy(decisions), f"p%-rule, {rows.sensitive}": float(p_rule)}
+
+
 def person(study: Study, seed: int) -> dict:
-    """The test row of the first group whose score changes most, against the second group."""
+    """A test row of the first group whose score changes much, against the second group."""
     rows = split(study.data, seed)
     classical, fair = (_trained(study, seed, model) for model in _MODELS)
     candidates = rows.test.X[rows.test.groups == 0]
     change = fair.predict_proba(candidates)[:, 1] - classical.predict_proba(candidates)[:, 1]
-    row = candidates.iloc[[np.abs(change).argmax()]]
+    row = candidates.iloc[[np.abs(change).argsort()[int(_RANK * len(change))]]]
     population = rows.train.X[rows.train.groups == 1]
     read, found = row.columns.isin(fair.features_read_), {}
     for name, model, versus in zip(
@@ -94,7 +104,16 @@ def report(plan: Plan, runs: Runs, pictures: Path) -> list[str]:
     save(_trained(*first, "fair").plot_history()[0].figure, pictures / "history.png")
     save(_bars(explained), pictures / "person.png")
     title = "Classical against fair: mean and standard deviation over seeds, on the test rows"
-    return [table(title, ["Measure", *cells.index], cells.T.itertuples()), _values(explained)]
+    compared = table(title, ["Measure", *cells.index], cells.T.itertuples())
+    return [compared, _values(explained), _trade_offs(plan, runs)]
+
+
+def _trade_offs(plan: Plan, runs: Runs) -> str:
+    cases = [*product(plan.trade_offs, plan.seeds)]
+    found = pd.DataFrame(runs.results("Strengths", [Job(trade_off, case) for case in cases]))
+    means = found.groupby(np.array([study.strengths[0][1] for study, _ in cases])).mean()
+    title = f"The fair network by strength, on the test rows: {plan.trade_offs[0].data}"
+    return table(title, ["Strength", *means.index], means.map("{:.1%}".format).T.itertuples())
 
 
 def _short(value: object) -> str:

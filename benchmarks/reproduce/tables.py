@@ -14,6 +14,7 @@ from benchmarks.reproduce.plan import Plan
 from benchmarks.reproduce.runs import Job, Runs
 from benchmarks.reproduce.splits import ADULT, PARITY
 
+_COUNTED = ("Agarwal", "Zhang", "Direct solver")
 _TARGET_BOUNDS = [bound for bound in paper.BOUNDS if bound >= 0.02]
 
 
@@ -29,6 +30,7 @@ def report(plan: Plan, runs: Runs, pictures: Path) -> list[str]:
     repaired = found[~is_base]
     return [
         _baselines(found[is_base]),
+        _run_counts(repaired, plan),
         *(
             _accuracies(game, data, repaired.query("game == @game and data == @data"), plan)
             for game, data in product(GAMES, repaired["data"].unique())
@@ -68,6 +70,17 @@ def _baselines(found: pd.DataFrame) -> str:
         rows.append([data, _percent(accuracy.mean()), spread, *(f"{gaps[g]:.3f}" for g in GAMES)])
     header = ["Data", "Test accuracy, %", "Over seeds", *(f"Gap in {n}" for n in GAMES.values())]
     return table("Baseline networks", header, rows)
+
+
+def _run_counts(found: pd.DataFrame, plan: Plan) -> str:
+    counts = found.groupby(["data", "game", "method"], sort=False).size()
+    asked = len(plan.seeds) * len(plan.direct_bounds)
+    rows = [
+        [data, GAMES[game], *(runs[data, game, method] for method in _COUNTED)]
+        for (data, game), runs in counts.groupby(level=["data", "game"], sort=False)
+    ]
+    header = ["Data", "Game", "Agarwal", "Zhang", f"Direct solver: bounds met, of {asked}"]
+    return table("Runs behind each row of Tables 1 and 2", header, rows)
 
 
 def _accuracies(game: str, data: str, found: pd.DataFrame, plan: Plan) -> str:
