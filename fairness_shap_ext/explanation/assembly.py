@@ -89,7 +89,7 @@ def play(lineup: Lineup, game: Game, reference: Any, sums: Floats) -> list[Fairn
     def with_intervals(
         e: FairnessExplanation, factors: Floats, reading: Floats
     ) -> FairnessExplanation:
-        of_values = reported(value_margins(design, pulls, reading))
+        of_values = reported(value_margins(design, pulls, reading, e.std_error))
         of_totals = reported(total_margins(design, pulls, reading, offset * factors.sum()))
         totals = e.total[:, None] + of_totals[:, None] * [-1, 1]
         return replace(

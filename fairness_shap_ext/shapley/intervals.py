@@ -5,6 +5,8 @@ people of their squared influence: a person's share of a side times their distan
 plus the same for the background where that is X. A side that pools several cells is centred as a
 whole, which accounts for the cells' shares being estimated too. Each row is one person, and its
 weight is a sampling weight.
+
+The interval is centred on an estimate, so that estimate's Monte Carlo variance is added.
 """
 
 from dataclasses import dataclass
@@ -32,16 +34,16 @@ class Design:
     confidence: float
 
 
-def value_margins(design: Design, pulls: Pulls, reading: Floats) -> Floats:
+def value_margins(design: Design, pulls: Pulls, reading: Floats, std_error: Floats) -> Floats:
     """Half the width of each value's interval, for the outputs ``reading @ scores``."""
     explained = _read(pulls.explained, reading)
     background = pulls.background and _read(pulls.background, reading)
-    return _margins(design, explained, background)
+    return _margins(design, explained, background, std_error)
 
 
 def total_margins(design: Design, pulls: Pulls, reading: Floats, offsets: Floats) -> Floats:
     """The same for each total, which does not depend on the background."""
-    return _margins(design, _read(pulls.outputs, reading, offsets[:, None]), None)[:, 0]
+    return _margins(design, _read(pulls.outputs, reading, offsets[:, None]), None, 0.0)[:, 0]
 
 
 def _read(sample: Sample, reading: Floats, offsets: Floats | float = 0.0) -> Sample:
@@ -49,11 +51,13 @@ def _read(sample: Sample, reading: Floats, offsets: Floats | float = 0.0) -> Sam
     return Sample(sample.rows, sample.factors, estimates)
 
 
-def _margins(design: Design, explained: Sample, background: Sample | None) -> Floats:
+def _margins(
+    design: Design, explained: Sample, background: Sample | None, std_error: Floats | float
+) -> Floats:
     problem, sides = design.problem, design.sides
     n_outputs, n_figures = explained.estimates.shape[2:]
     cells = problem.cells[:, explained.rows]
-    variances = np.zeros((sides.shape[0], n_figures))
+    variances, doubts = np.zeros((2, sides.shape[0], n_figures))  # a doubt: a variance's variance
     by_side = np.zeros((2, *variances.shape))
     sizes = np.zeros((2, len(variances), 1))  # effective numbers of people
     if background is not None:
@@ -75,6 +79,7 @@ def _margins(design: Design, explained: Sample, background: Sample | None) -> Fl
             by_side[side, contrast] = factors @ own.prod(axis=0)
             sizes[side, contrast] = 1 / (factors @ shares[side] ** 2)
         variance, noise = factors @ influence.prod(axis=0), _squared_noise(influence, factors)
+        doubts[contrast] = len(rows) * (factors[:, None] * influence.prod(axis=0)).var(axis=0)
         if background is not None:
             pulled = np.einsum("hrkp,k->hrp", by_cell[:, :, columns], cell_shares)
             extra = _centred(pulled, in_background, background.factors)
@@ -84,7 +89,15 @@ def _margins(design: Design, explained: Sample, background: Sample | None) -> Fl
             noise += _squared_noise(extra, background.factors)
         # A variance below its own Monte Carlo error cannot be told from that error.
         variances[contrast] = np.maximum(variance, np.sqrt(noise))
-    return _widened(variances, np.maximum(by_side, 0), sizes, design.confidence)
+    added, welch = _for_small_sides(np.maximum(by_side, 0), sizes)
+    variances += added + std_error**2
+    # A rare feature's variance rests on a few people, however large the sides are.
+    satterthwaite = np.maximum(
+        2 * variances**2 / np.maximum(doubts, variances**2 * 1e-9 + _TINY), 2
+    )
+    quantiles = stdtrit(np.minimum(welch, satterthwaite), (1 + design.confidence) / 2)
+    margins: Floats = quantiles * np.sqrt(variances)
+    return margins
 
 
 def _members(
@@ -115,8 +128,8 @@ def _squared_noise(influence: Floats, counts: Floats) -> Floats:
     return noise
 
 
-def _widened(variances: Floats, by_side: Floats, sizes: Floats, confidence: float) -> Floats:
-    """Allow for small sides, with borrowed variance and Welch's degrees of freedom."""
+def _for_small_sides(by_side: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The variance that they borrow, and Welch's degrees of freedom."""
     squares, freedom = by_side * sizes**2, np.maximum(sizes - 1, 0)
     everywhere = squares.sum(axis=(0, 1)) / max(freedom.sum(), 1)
     nearby = (squares.sum(axis=0) + _BORROWED_PEOPLE * everywhere) / (
@@ -125,8 +138,6 @@ def _widened(variances: Floats, by_side: Floats, sizes: Floats, confidence: floa
     borrowed = (squares + _BORROWED_PEOPLE * nearby) / (freedom + _BORROWED_PEOPLE)
     raised = np.maximum(squares / np.maximum(freedom, 1), borrowed)
     raised = np.divide(raised, sizes, out=np.zeros_like(raised), where=sizes > 0)
-    variances = variances + (raised - by_side).clip(0).sum(axis=0)
     parts = raised / np.maximum(raised.sum(axis=0), _TINY)
     degrees = 1 / np.maximum((parts**2 / np.maximum(freedom, 1)).sum(axis=0), 1e-9)
-    margins: Floats = stdtrit(degrees, (1 + confidence) / 2) * np.sqrt(variances)
-    return margins
+    return (raised - by_side).clip(0).sum(axis=0), degrees
