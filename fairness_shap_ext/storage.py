@@ -1,5 +1,7 @@
 """Versioned JSON files that are written whole or not at all, and read without running code."""
 
+import hashlib
+import json
 import shutil
 import tempfile
 import uuid
@@ -14,10 +16,19 @@ import msgspec
 import numpy as np
 
 Content = TypeVar("Content")
+MAX_BYTES = 200_000_000
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-class _Envelope(msgspec.Struct):
+class _Heading(msgspec.Struct):
+    """What every version starts with, whatever else it holds."""
+
+    format: str
+    version: int
+
+
+class _Envelope(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    checksum: str | msgspec.UnsetType = msgspec.UNSET  # another program's file may have none
     format: str
     version: int
     content: msgspec.Raw
@@ -39,8 +50,18 @@ class Format:
         _write_together({target: self.encode(content)})
 
     def encode(self, content: object) -> bytes:
-        body = msgspec.json.encode(content, enc_hook=lambda array: array.tolist())
-        return msgspec.json.encode(_Envelope(self.name, self.version, msgspec.Raw(body)))
+        body = msgspec.Raw(msgspec.json.encode(content, enc_hook=_as_list))
+        data = msgspec.json.encode(
+            _Envelope(
+                checksum=_checksum(body), format=self.name, version=self.version, content=body
+            )
+        )
+        if len(data) > MAX_BYTES:
+            raise ValueError(
+                f"The {self.name} file would hold {len(data) / 1e6:,.0f} MB, and none over "
+                f"{MAX_BYTES / 1e6:,.0f} MB is loaded. Pickle the object instead."
+            )
+        return data
 
     def require_replaceable(self, path: str | PathLike[str]) -> None:
         target = Path(path).expanduser()
@@ -57,28 +78,50 @@ class Format:
 
     def read(self, path: str | PathLike[str], kind: type[Content]) -> Content:
         """Load a file of this format as the dataclass `kind`."""
-        body = self._open(Path(path).expanduser())
+        data = self._open(Path(path).expanduser())
         try:
-            return msgspec.json.decode(body, type=kind, dec_hook=_array)
+            envelope = msgspec.json.decode(data, type=_Envelope)
+            if envelope.checksum not in (msgspec.UNSET, _checksum(envelope.content)):
+                raise damaged(path, "its checksum differs")
+            return msgspec.json.decode(envelope.content, type=kind, dec_hook=_array)
         except _UNREADABLE as error:
-            raise ValueError(f"{path} is damaged ({error}). Save it again.") from error
+            raise damaged(path, error) from error
 
-    def _open(self, path: Path) -> msgspec.Raw:
+    def _open(self, path: Path) -> bytes:
+        """The bytes of a file of this format, in a version that this release reads."""
+        advice = "Pass a file that save() wrote."
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise ValueError(
+                f"{path} holds {size / 1e6:,.0f} MB, but a {self.name} file holds at most "
+                f"{MAX_BYTES / 1e6:,.0f} MB. {advice}"
+            )
+        if not path.is_file():  # a pipe or a device may never end
+            raise ValueError(f"{path} is not a file. {advice}")
+        data = path.read_bytes()
         try:
-            envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
+            heading = msgspec.json.decode(data, type=_Heading)
         except _UNREADABLE as error:
             raise ValueError(
-                f"{path} is damaged, or is not a {self.name} file ({error}). "
-                "Pass a file that save() wrote."
+                f"{path} is damaged, or is not a {self.name} file ({error}). {advice}"
             ) from error
-        if envelope.format != self.name:
-            raise ValueError(f"{path} is a {envelope.format} file; expected {self.name}.")
-        if envelope.version > self.version:
-            raise ValueError(
-                f"{path} has format version {envelope.version}, but this release reads up to "
-                f"{self.version}. Upgrade fairness-shap-ext."
-            )
-        return envelope.content
+        if heading.format != self.name:
+            raise ValueError(f"{path} is a {heading.format} file; expected {self.name}.")
+        require_version(path, heading.version, self.version)
+        return data
+
+
+def damaged(path: str | PathLike[str], cause: object) -> ValueError:
+    return ValueError(f"{path} is damaged or was edited ({cause}). Save it again.")
+
+
+def require_version(path: Path, found: int, newest: int) -> None:
+    if found < 1:
+        raise damaged(path, f"there is no format version {found}")
+    if found > newest:
+        raise ValueError(
+            f"{path} has format version {found}, but this release reads up to {newest}. "
+            "Upgrade fairness-shap-ext."
+        )
 
 
 def require_folder(folder: Path) -> None:
@@ -143,5 +186,18 @@ def _beside(target: Path) -> Path:
     return target.with_name(f".{uuid.uuid4().hex}.tmp")
 
 
+def _checksum(content: msgspec.Raw) -> str:
+    """Of the values and not of their layout, so that a formatter may rewrite the file."""
+    values = msgspec.json.decode(content)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
 def _array(_kind: type, nested: Any) -> Any:
-    return np.array(nested, dtype=np.float64)
+    try:
+        return np.array(nested, dtype=np.float64)
+    except OverflowError as error:  # msgspec reports only ValueError and TypeError as damage
+        raise ValueError(error) from error

@@ -17,8 +17,11 @@ from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.standin import agree
 
 _ROWS = 512
+_MEANS = 256  # of a column's values
+_MISSING = 32  # likewise
 _RARE_CODES = 200  # rows
-_SAMPLE = 5_000
+_SAMPLE = 20_000
+_MIXES = 2, 256, 32  # batches of mixed rows, the sums stored of each, and the rows in a sum
 # What JSON lacks is stored as [kind, text, ...].
 _KINDS: dict[str, tuple[type, Callable[[str], Any]]] = {
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -40,10 +43,14 @@ class Fingerprint:
     library: str  # of the rows
     columns: list[_Column]
     scores: Floats
+    sums: Floats | None = None  # of the scores of many mixes of those rows, unless they are costly
 
     def require_match(self, scorer: Scorer) -> None:
         try:
-            matches = agree(scorer.scores(_rows(self.library, self.columns)), self.scores)
+            cells = self.library, self.columns
+            matches = agree(scorer.scores(_rows(*cells)), self.scores) and (
+                self.sums is None or agree(_sums_of_mixes(scorer, *cells), self.sums)
+            )
             cause = "its scores differ"
         except Exception as error:  # another model may fail in any way on this one's rows
             matches, cause = False, f"it fails on that model's rows: {error}"
@@ -81,17 +88,31 @@ def take_fingerprint(scorer: Scorer, pool: Table) -> Fingerprint:
             kind = type(dtype).__name__ if isinstance(dtype, nw.dtypes.DType) else str(dtype)
             columns.append(_Column(_plain(name), kind, [*map(_plain, values)], order))
         scores = scorer.scores(_rows(library, columns))
+        is_costly = scorer.model.seconds_per_row * np.prod(_MIXES) > 1
+        sums = None if is_costly else _sums_of_mixes(scorer, library, columns)
     except Exception as error:
         raise ValueError(
             "A saved repair recognises its estimator by the scores of made-up rows, and those "
             f"could not be scored ({error!r}). Let the estimator take any mix of common values, "
             "or pickle the mitigator instead."
         ) from error
-    return Fingerprint(library, columns, scores.astype(np.float64))
+    return Fingerprint(library, columns, scores.astype(np.float64), sums)
+
+
+def _sums_of_mixes(scorer: Scorer, library: str, columns: list[_Column]) -> Floats:
+    """These meet rare combinations of values, and add little to the file."""
+    n_batches, n_sums, size = _MIXES
+    random = np.random.RandomState(0)  # unlike a Generator's, its stream will never change
+    sums = []
+    for _ in range(n_batches):
+        sources = random.randint(_ROWS, size=(len(columns), n_sums * size))
+        scores = scorer.scores(_rows(library, columns, sources))
+        sums.append(scores.reshape(n_sums, size, -1).sum(axis=1, dtype=np.float64))
+    return np.concatenate(sums)
 
 
 def _typical(series: Any, random: np.random.Generator) -> list[Any]:
-    """Values that several rows share, means of several neighbouring ones, and missing ones."""
+    """Each value that several rows share, means of several neighbouring ones, and missing ones."""
     known = series[series.notna() & ~series.isin([np.inf, -np.inf])]
     if known.empty or not pd.api.types.is_hashable(known.iloc[0]):
         return [None] * _ROWS
@@ -99,28 +120,30 @@ def _typical(series: Any, random: np.random.Generator) -> list[Any]:
     is_common = np.bincount(codes)[codes] >= FEWEST_ROWS
     common, n_rare = known[is_common], np.count_nonzero(~is_common)
     # A few rare values may be codes, whose means would be no codes at all.
-    values = (n_rare > min(len(common), _RARE_CODES) and _averaged(known, random)) or []
-    if not common.empty:
-        share = len(common) / len(known) / 2 if values else 1
-        count = int(share * _ROWS)
-        values[:count] = common.iloc[random.integers(len(common), size=count)]
-    if not values:  # names or identifiers
+    means = _averaged(known) if n_rare > min(len(common), _RARE_CODES) else []
+    if common.empty and not means:  # names or identifiers
         return ["" if isinstance(known.iloc[0], str) else None] * _ROWS
     # Among objects, an encoder tells None from NaN, and the file does not.
-    if series.isna().sum() >= FEWEST_ROWS and series.dtype != object:
-        values[::8] = [None] * len(values[::8])
+    has_gaps = series.isna().sum() >= FEWEST_ROWS and series.dtype != object
+    values = [*[None] * (_MISSING * has_gaps), *means, *common.drop_duplicates()][:_ROWS]
+    # The rest follow the column's own frequencies.
+    n_common = (_ROWS - len(values)) * len(common) // (len(known) if means else len(common))
+    values += [*common.iloc[random.integers(len(common), size=n_common)]]
+    values += [means[row] for row in random.integers(len(means), size=_ROWS - len(values))]
     return [values[row] for row in random.permutation(_ROWS)]
 
 
-def _averaged(known: Any, random: np.random.Generator) -> list[Any] | None:
+def _averaged(known: Any) -> list[Any]:
+    """From the lowest values to the highest. No two means share a row, which could reveal it."""
     is_date = pd.api.types.infer_dtype(known) == "date"
     ordered = pd.to_datetime(known) if is_date else known.infer_objects()
     if isinstance(known.iloc[0], Decimal):
         ordered = known.astype(float)
     if ordered.dtype.kind not in "iufmM":
-        return None
+        return []
     ordered = ordered.sort_values()
-    starts = random.integers(max(len(ordered) - FEWEST_ROWS + 1, 1), size=_ROWS)
+    count = min(len(ordered) // FEWEST_ROWS, _MEANS)
+    starts = np.linspace(0, len(ordered) - FEWEST_ROWS, count).astype(np.intp)
     means = [ordered.iloc[start : start + FEWEST_ROWS].mean() for start in starts]
     if is_date:
         return [mean.date() for mean in means]
@@ -155,15 +178,21 @@ def _restored(value: Any) -> Any:
     return _KINDS[kind][1](parts[0])
 
 
-def _rows(library: str, columns: list[_Column]) -> Any:
+def _rows(library: str, columns: list[_Column], sources: Any = None) -> Any:
+    """`sources` are, for each column, the positions of the values to take; default all in turn."""
+    picks = zip(columns, [slice(None)] * len(columns) if sources is None else sources, strict=True)
     if library == "numpy":
-        cells = [[np.nan if v is None else _restored(v) for v in c.values] for c in columns]
-        return np.array(cells, columns[0].dtype).T.copy()
+        return np.column_stack([_numpy_column(c)[rows] for c, rows in picks])
     if library == "pandas":
-        return pd.DataFrame({_restored(c.name): _pandas_column(c) for c in columns})
+        parts = {_restored(c.name): _pandas_column(c).iloc[rows] for c, rows in picks}
+        return pd.DataFrame({name: part.reset_index(drop=True) for name, part in parts.items()})
     if library not in ("polars", "pyarrow"):
         raise ValueError(f"Rows of {library!r} cannot be rebuilt. Fit on NumPy, pandas or Polars.")
-    return nw.from_dict({c.name: _narwhals_column(c, library) for c in columns}).to_native()
+    return nw.from_dict({c.name: _narwhals_column(c, library)[r] for c, r in picks}).to_native()
+
+
+def _numpy_column(column: _Column) -> Any:
+    return np.array([np.nan if v is None else _restored(v) for v in column.values], column.dtype)
 
 
 def _pandas_column(column: _Column) -> Any:

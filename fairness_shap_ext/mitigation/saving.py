@@ -1,13 +1,10 @@
 """The file that holds a repair: its options, its correction and a fingerprint of its base."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from fairness_shap_ext import storage
@@ -18,15 +15,18 @@ from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint, another_model
 from fairness_shap_ext.mitigation.frontier import Outcome
-from fairness_shap_ext.mitigation.repair import Corrected
+from fairness_shap_ext.mitigation.repair import Corrected, Repair
+from fairness_shap_ext.mitigation.solvers.direct import Direct
 from fairness_shap_ext.mitigation.solvers.learned import Learned
 from fairness_shap_ext.models import adapt
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.standin import agree
+from fairness_shap_ext.shapley.trees.boosting import Boosted
 
 FORMAT = storage.Format("fairness-shap-ext/mitigator", version=1)
 _OBJECTS = ("estimator", "perturbation", "constraints")
 _PROBES = 16
+_MAX_COLUMNS = 2**20
 
 
 @dataclass(frozen=True)
@@ -71,25 +71,52 @@ def write(
         name, moment, is_code = type(given).__name__, (given.eps, given.ratio), False
     options = {key: value for key, value in parameters.items() if key not in _OBJECTS}
     shifts = _made_up_shifts(corrected) if _perturbation_kind(outcome) else None
-    saved = Saved(options, name, is_code, moment, outcome, fingerprint, shifts)
-    content = msgspec.json.decode(msgspec.json.encode(saved, enc_hook=_as_list))
-    FORMAT.write(path, content | {"checksum": _checksum(content)})
+    FORMAT.write(path, Saved(options, name, is_code, moment, outcome, fingerprint, shifts))
 
 
 def read(
     path: str | PathLike[str], estimator: Any, perturbation: Any, game: Game | None
 ) -> tuple[dict[str, Any], Saved]:
     """The mitigator's parameters and the file's content, once they are known to belong together."""
-    content = FORMAT.read(path, dict)
-    # One changed digit would move decisions, or send a compiled kernel outside its arrays.
-    if content.pop("checksum", None) != _checksum(content):
-        raise ValueError(f"{path} is damaged or was edited (its checksum differs). Save it again.")
     saved = FORMAT.read(path, Saved)
+    if not _fits_together(saved.outcome.repair):
+        raise storage.damaged(path, "the parts of its correction do not fit together")
     corrected = Corrected(saved.outcome.repair, estimator, perturbation)
     _require_same_base(saved, corrected)
     _require_same_perturbation(saved, corrected)
     objects = {"estimator": estimator, "perturbation": perturbation}
     return saved.options | objects | {"constraints": _constraints(saved, game)}, saved
+
+
+def _fits_together(repair: Repair) -> bool:
+    """Whether its sizes and positions are safe to use, which no checksum can vouch for."""
+    layout, correction, n_logits = repair.layout, repair.correction, len(repair.classes) - 1
+    if not (
+        all(0 <= column < layout.width <= _MAX_COLUMNS for column in layout.needed or [-1])
+        and repair.offset.shape == (n_logits,)
+    ):
+        return False
+    if isinstance(correction, Direct):
+        basis, n_binned = correction.basis, len(correction.basis.edges)
+        models = (basis.group, n_binned + 1), (basis.control, n_binned), (basis.label, n_binned)
+        return all(model is None or _stays_within(model, width) for model, width in models)
+    if isinstance(correction, Learned):
+        design = correction.design
+        counts = [None if f.categories is None else len(f.categories) for f in layout.features]
+        width = sum(1 if count is None else count for count in counts) + len(layout.groups or ())
+        expected = counts, width + design.reads_score * n_logits, (n_logits,)
+        return (design.n_categories, design.width, correction.constant.shape) == expected
+    return True
+
+
+def _stays_within(model: Boosted, n_columns: int) -> bool:
+    """Its kernel checks no bounds."""
+    tests, leaves = model.tests, model.leaves
+    return (
+        tests.ndim == leaves.ndim == 3
+        and (len(leaves), leaves.shape[2], tests.shape[2]) == (len(tests), 2 ** tests.shape[1], 3)
+        and bool(((tests[..., 0] >= 0) & (tests[..., 0] < n_columns)).all())
+    )
 
 
 def _constraints(saved: Saved, game: Game | None) -> Any:
@@ -156,12 +183,3 @@ def _has_name(game: Game) -> bool:
         return type(game_named(game.name)) is type(game)
     except ValueError:
         return False
-
-
-def _as_list(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else list(value)
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    """Of the values and not of their layout, so that a formatter may rewrite the file."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

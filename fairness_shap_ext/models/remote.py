@@ -14,9 +14,9 @@ from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.table import Indices, Table, as_table
 from fairness_shap_ext.models.remote_answers import Answers
 from fairness_shap_ext.models.remote_keys import digest, row_keys
+from fairness_shap_ext.models.scales import ROUNDING
 
 _VERIFIED_ROWS = 32
-_ROUNDING = 1e-5  # float32 models shift by about 1e-7 with the batch size
 
 
 class BudgetError(RuntimeError):
@@ -128,7 +128,7 @@ class RemoteModel:
             batches = np.array_split(again, math.ceil(len(again) / self.batch_size))
             fresh = np.concatenate([self._send(table, batch) for batch in batches])
         if fresh.shape == recorded.shape and fresh.dtype.kind == recorded.dtype.kind == "f":
-            agree = np.allclose(fresh, recorded, rtol=_ROUNDING, atol=_ROUNDING)
+            agree = np.allclose(fresh, recorded, rtol=ROUNDING, atol=ROUNDING)
         else:
             agree = np.array_equal(fresh, recorded)
         if not agree:

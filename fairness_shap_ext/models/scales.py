@@ -7,6 +7,7 @@ Scores = NDArray[np.float64]  # (rows, 1) for two classes, else (rows, classes)
 
 # Probabilities are kept this far from 0 and 1, so that every logit is finite.
 PROBABILITY_FLOOR = 1e-7
+ROUNDING = 1e-5  # float32 models shift by about 1e-7 with the batch size
 
 
 def to_probability(margins: Scores) -> Scores:

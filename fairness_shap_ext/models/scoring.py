@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from fairness_shap_ext.inputs.messages import listing, require_choice, require_number
 from fairness_shap_ext.inputs.table import Table
 from fairness_shap_ext.models.model import Model
-from fairness_shap_ext.models.scales import Scores, to_margin
+from fairness_shap_ext.models.scales import ROUNDING, Scores, to_margin
 
 Output = Literal["probability", "decision", "margin"]
 _PROBES = 64
-_ROUNDING = 1e-5  # float32 models shift by about 1e-7 with the batch size
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Scorer:
         rows = np.linspace(0, table.n_rows - 1, min(table.n_rows, _PROBES)).astype(np.intp)
         again = np.arange(len(rows))[::-2]
         first, second = self.scores(table.take(rows)), self.scores(table.take(rows[again]))
-        if not np.allclose(first[again], second, rtol=_ROUNDING, atol=_ROUNDING):
+        if not np.allclose(first[again], second, rtol=ROUNDING, atol=ROUNDING):
             raise ValueError(
                 "The model gave different answers to the same rows, by up to "
                 f"{np.abs(first[again] - second).max():.3g}. Each answer must depend on its own "
@@ -168,7 +167,7 @@ def _as_numbers(answer: Any, n_rows: int) -> NDArray[np.floating]:
 
 def _require_probabilities(scores: NDArray[np.floating]) -> None:
     low, high = scores.min(), scores.max()
-    if low < -_ROUNDING or high > 1 + _ROUNDING:
+    if low < -ROUNDING or high > 1 + ROUNDING:
         problem = f"values from {low:.3g} to {high:.3g}"
     elif scores.shape[1] > 1 and np.abs(scores @ np.ones(scores.shape[1]) - 1).max() > 1e-3:
         problem = "rows that do not sum to 1"

@@ -236,6 +236,36 @@ def test_another_base_model_is_refused(model, changes, rows, labels, path):
         load(path, estimator=clone(model).set_params(**changes).fit(rows, labels))
 
 
+@pytest.mark.parametrize(
+    "region",
+    [
+        lambda rows: rows["income"] > X["income"].quantile(0.996),
+        lambda rows: rows["town"] == "Rye",
+        lambda rows: (rows[NUMBERS[::2]] < X[NUMBERS[::2]].quantile(0.02)).all(axis=1),
+    ],
+    ids=["a tail", "a rare category", "a corner"],
+)
+def test_a_base_model_that_differs_on_few_rows_is_refused(region, path):
+    rows = X.assign(town=np.where(STEPS < 5, "Rye", "Leeds"))
+    assert region(rows).mean() < 0.005
+    repair(chance_of_numbers, rows).save(path)
+    load(path, estimator=chance_of_numbers)
+    with pytest.raises(ValueError, match="its scores differ"):
+        load(path, estimator=lambda r: np.where(region(r), 0.5, chance_of_numbers(r)))
+
+
+def test_a_served_model_is_asked_for_few_made_up_rows(path):
+    served = fse.RemoteModel(chance)
+    m = repair(served)
+    before = served.n_sent
+    m.save(path)
+    assert served.n_sent - before == 512
+
+
+def chance_of_numbers(rows):
+    return chance(rows[NUMBERS])
+
+
 def test_a_base_model_refitted_before_saving_is_noticed(path):
     model = clone(MODEL).fit(X_OLD, Y_OLD)
     m = repair(model)
@@ -268,10 +298,11 @@ def test_the_file_holds_nobodys_values(options, path):
             "note": names.where(STEPS < 10),
             "account": random.integers(10**11, 10**12, len(X)),
             "balance": random.normal(size=len(X)),
+            "award": (STEPS + 0.123456).where(STEPS == 7),
         }
     )
     rows = X.join(private).assign(town=names.where(STEPS < 3, "Leeds"))
-    repair(lambda given: chance(given[NUMBERS]), rows, **options).save(path)
+    repair(chance_of_numbers, rows, **options).save(path)
     stored = set(leaves(json.loads(path.read_text())))
     assert "Leeds" in stored
     assert not stored & set(private.stack().dropna())
@@ -293,7 +324,7 @@ def edited(change):
         (lambda text: "", "is damaged"),
         (lambda text: text.replace('"scale":1.0', '"scale":1.1'), "checksum differs"),
         (edited(lambda file: file["content"].pop("fingerprint")), "checksum differs"),
-        (edited(lambda file: file.update(content=[])), "is damaged"),
+        (edited(lambda file: file.update(content=[])), "checksum differs"),
         (edited(lambda file: file.update(version=2)), "version 2.*Upgrade"),
         (edited(lambda file: file.update(format="other")), "expected fairness-shap-ext/mitigator"),
     ],
