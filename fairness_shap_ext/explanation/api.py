@@ -54,13 +54,13 @@ def explain(
         A fitted classifier, or a function from rows (in the type of `X`) to probabilities.
         `adapt` declares any other output.
     X : array, or pandas, Polars or Dask frame
-        The rows to explain. Columns that the model was not fitted on are not players. A Dask
-        frame is reduced partition by partition, and never gathered.
+        The rows to explain. Columns that the model was not fitted on play only under conditional
+        marginalisation. A Dask frame is reduced partition by partition, and never gathered.
     y : array-like, optional
-        True labels, for the games that need them.
-    sensitive_features : name, list of names, array, Series or frame
-        Each row's group. Several columns mean their intersections. Rows with a missing value
-        join no contrast.
+        True labels, or their column's name, for the games that need them.
+    sensitive_features : name, list of names, array, Series, frame or SoftGroups
+        Each row's group, or its probability of each. Several columns mean their intersections.
+        Rows with a missing value join no contrast.
     game : str, Game or fairlearn Moment
         ``"demographic_parity"``, ``"equalized_odds"``, ``"equal_opportunity"``,
         ``"conditional_demographic_parity"`` or ``"accuracy"``.
@@ -77,8 +77,9 @@ def explain(
         The group that the others are compared with. Default: first less second of two groups,
         and each against the rest of more.
     positive_label : optional
-        The class whose rate is compared; default the last.
-    sample_weight : array-like, optional
+        The class whose rate is compared; default the last. Text labels require it for equal
+        opportunity.
+    sample_weight : name or array-like, optional
         Weights the rows, and the background when that is `X`.
     feature_groups : dict or "auto", optional
         ``{player: [names or positions]}``; other columns play alone. ``"auto"`` finds one-hot
@@ -89,8 +90,8 @@ def explain(
         Whether absent features come from any background row, or from their distribution given
         the present ones. The latter also credits columns that the model never reads.
     confidence : float, optional
-        A level such as 0.95 fills `interval`: how far the values would move in another sample
-        of people.
+        A level such as 0.95 fills `interval` and `total_interval`: where the values and gaps of
+        the population that `X` was sampled from lie. Not with conditional marginalisation.
     method : {"auto", "exact", "sampling", "regression"}
         ``"auto"`` takes the cheapest engine that meets the tolerance. ``"regression"`` is
         weighted least squares.
@@ -98,12 +99,18 @@ def explain(
         Sample until every standard error is at most this.
     max_evals : int, optional
         The most rows and hybrid rows to score; default 50 million beyond the rows themselves.
+        At the cap, `converged` is false and a warning says so.
     random_state : int or None
         The same seed gives the same values, on any number of threads.
     n_jobs : int, optional
         Threads for the tree paths; default all cores. Negative numbers count as in joblib.
     progress : bool
         Show a bar on work that takes over two seconds.
+
+    Returns
+    -------
+    FairnessExplanation
+        `values` and `std_error`, contrasts by features, and each contrast's gap as `total`.
 
     Examples
     --------
@@ -130,6 +137,11 @@ def compare(model_a: Any, model_b: Any, X: Any, y: Any = None, **options: Any) -
         As `explain` takes them. They may read different columns of `X`.
     X, y, **options
         As in `explain`. Accuracy is explained only if `y` is given.
+
+    Returns
+    -------
+    Comparison
+        `original` is `model_a`, `corrected` is `model_b`, and `perturbation` is b less a.
 
     Examples
     --------

@@ -1,8 +1,6 @@
 """`explain_local`: the Shapley values of single rows."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 
 MAX_VALUES = 200_000_000
 _DEFAULT_HYBRIDS_A_ROW = 5_000_000
-_X_OR_A_QUOTATION = re.compile(r"\bX\b|(?<!\w)(['\"]).*?\1")
 
 
 def explain_local(
@@ -101,15 +98,14 @@ def explain_local(
     >>> e.values.round(3), e.base_values.round(3)
     (array([[-0.3,  0.1]]), array([0.7]))
     """
-    given = locals() | {"X": rows}
+    given = locals() | {"X": rows, "argument": "rows"}
     chosen = None if game is None else as_game(game)
     if chosen is None:
         _refuse_options_of_games(reference=reference, control_features=control_features)
     n_rows = _count_rows(rows, background)
     if max_evals is None:
         given["max_evals"] = max(DEFAULT_MAX_HYBRIDS, _DEFAULT_HYBRIDS_A_ROW * n_rows)
-    with _speaking_of_rows():
-        lineup = lineup_from([model] if versus is None else [model, versus], given)
+    lineup = lineup_from([model] if versus is None else [model, versus], given)
     subject, names = lineup.subject, list(lineup.models[0].players.names)
 
     to_classes, offset = subject.classes.reading(lineup.models[0].scorer.output)
@@ -117,8 +113,7 @@ def explain_local(
         factors, contrasts = None, None
         read = [subject.classes.positive]
     else:
-        with _speaking_of_rows():
-            factors, contrasts = _row_factors(subject, chosen, reference, len(names))
+        factors, contrasts = _row_factors(subject, chosen, reference, len(names))
         read = [*range(len(offset))]
     _require_few_values(n_rows, len(names), len(read))
     signs = [1.0] if versus is None else [1.0, -1.0]
@@ -131,9 +126,8 @@ def explain_local(
         warn(lineup.budget.shortfall(solution.std_error))
 
     base = np.tile(solution.background_mean + offset[read] * sum(signs), (n_rows, 1))
-    scale = max(np.abs(solution.values).max(), np.abs(base).max())
-    values = without_rounding(solution.values, scale).swapaxes(1, 2)
-    errors = without_rounding(solution.std_error, scale).swapaxes(1, 2)
+    scale = max(solution.values.max(), -solution.values.min(), np.abs(base).max())
+    values, errors = (_tidied(part, scale) for part in (solution.values, solution.std_error))
     if factors is not None:
         values, errors = values @ factors, errors @ np.abs(factors)
         base = np.einsum("ik,ikc->ic", base, factors)
@@ -143,16 +137,12 @@ def explain_local(
     return result
 
 
-@contextmanager
-def _speaking_of_rows() -> Iterator[None]:
-    """The shared readers call the table X. A quoted name is the user's, and stays."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if error.args == (str(error),):
-            renamed = _X_OR_A_QUOTATION.sub(lambda m: "rows" if m[0] == "X" else m[0], str(error))
-            error.args = (renamed,)
-        raise
+def _tidied(numbers: Floats, scale: float) -> Floats:
+    """As (rows, players, outputs). In place and in blocks, since these can fill the memory."""
+    for block in np.array_split(numbers, numbers.size // 2**16 + 1):
+        if block.any():
+            block[:] = without_rounding(block, scale)
+    return numbers.swapaxes(1, 2)
 
 
 def _refuse_options_of_games(**options: Any) -> None:
@@ -219,6 +209,8 @@ def _guaranteed_draws(lineup: Lineup, max_error: float, confidence: float) -> in
 def _shown(subject: Subject, names: list[str]) -> Any:
     """Each row's value of each player; NaN for a player of several columns."""
     table = subject.table
+    if isinstance(table.native, np.ndarray) and names == table.labels:
+        return table.native.copy()
     position = {label: column for column, label in enumerate(table.labels)}
     blank = np.full(table.n_rows, np.nan)
     columns = [np.asarray(table.column(position[n])) if n in position else blank for n in names]

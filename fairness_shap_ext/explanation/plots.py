@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from fairness_shap_ext.explanation import wording
+from fairness_shap_ext.inputs.messages import listing
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -157,7 +158,7 @@ def _bar_plot(e: FairnessExplanation, chosen: list[int], ax: Axes | None, limit:
     if len(shown) < len(defined):
         notes.append(f"Showing the {len(shown)} largest gaps of {len(chosen):,} contrasts")
     if undefined := [e.contrasts[c] for c in chosen if np.isnan(e.total[c])]:
-        notes.append(f"{wording.UNDEFINED}: {wording.listing(undefined, 2)}")
+        notes.append(f"{wording.UNDEFINED}: {listing(undefined, 2)}")
     _label_axes(ax, e, names, wording.title(e, shown or chosen))
     _write_notes(ax, notes)
     return ax
@@ -337,8 +338,8 @@ def _feature_positions(e: FairnessExplanation, order: Sequence[str] | None) -> l
     if order is None:
         return None
     if unknown := [name for name in order if name not in e.feature_names]:
-        choices = wording.listing(e.feature_names)
-        raise ValueError(f"order holds {wording.listing(unknown)}. Choose from {choices}.")
+        choices = listing(e.feature_names)
+        raise ValueError(f"order holds {listing(unknown)}. Choose from {choices}.")
     return [e.feature_names.index(name) for name in dict.fromkeys(order)]
 
 
@@ -352,4 +353,4 @@ def _is_integer(value: object) -> bool:
 
 
 def _choices(e: FairnessExplanation) -> str:
-    return f"a position from 0 to {len(e.contrasts) - 1} or one of {wording.listing(e.contrasts)}"
+    return f"a position from 0 to {len(e.contrasts) - 1} or one of {listing(e.contrasts)}"

@@ -50,9 +50,11 @@ def read_subject(
     background: Any = None,
     feature_names: Sequence[str] | None = None,
     marginalization: Marginalization = "marginal",
+    argument: str = "X",
 ) -> Subject:
+    """`argument` is the caller's name for `X`."""
     adapted = [adapt(model) for model in models]
-    table = as_table(X, "X", feature_names)
+    table = as_table(X, argument, feature_names)
     for names in (model.feature_names for model in adapted):
         if table.names is None and names is not None and len(names) == table.n_columns:
             table.names = list(names)
@@ -102,7 +104,7 @@ def _groups_of_pool(people: People, features: Features, named: Any, background: 
     if not groups.columns:
         raise ValueError(
             "The model reads each row's group, and the background's groups are not known. Put "
-            "them in a column of both X and background, and name it as sensitive_features."
+            "them in a column of both tables, and name it as sensitive_features."
         )
     others = read_levels(named, as_table(background, "background"), "sensitive_features")
     values = list(dict.fromkeys([*groups.values, *others.values]))

@@ -158,12 +158,6 @@ def caption(e: FairnessExplanation, *, error_bars: bool) -> list[str]:
     return lines
 
 
-def listing(names: Sequence[str], limit: int = 20) -> str:
-    """Quote the first few names and count the rest."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(f'"{name}"' for name in names[:limit]) + more
-
-
 def wrap(text: str, width: int, lines: int = 2) -> str:
     """Wrap at words where that fits in `lines`, and anywhere where it does not."""
     text = shorten(text, width * lines)

@@ -127,8 +127,8 @@ def _groups_and_controls(game: Game, people: People) -> tuple[Levels, Levels]:
         return everyone, Levels(everyone.codes, [None])
     if people.groups is None:
         raise ValueError(
-            f"The game {game.name!r} compares groups. Pass sensitive_features: a column name of "
-            "X, or one group for each row."
+            f"The game {game.name!r} compares groups. Pass sensitive_features: a column's name, "
+            "or one group for each row."
         )
     if len(people.groups.values) < 2:
         found = f"only the group {listing(people.groups.values)}" if people.groups.values else ""

@@ -41,7 +41,7 @@ def read_columns(
     else:
         if isinstance(given, pd.Series | pd.DataFrame):
             require_same_order(given.index, table, argument)
-        pairs = _named_columns(given, table.n_rows, argument)
+        pairs = _named_columns(given, table, argument)
     names = [name for name, _ in pairs if isinstance(name, str) and name]
     return [column for _, column in pairs], names if len(names) == len(pairs) else [], ()
 
@@ -53,14 +53,14 @@ def one_column(given: Any, table: Table, argument: str) -> tuple[Any, tuple[int,
     return columns[0], positions
 
 
-def _named_columns(given: Any, n_rows: int, argument: str) -> list[tuple[Any, Any]]:
+def _named_columns(given: Any, table: Table, argument: str) -> list[tuple[Any, Any]]:
     is_scalar = getattr(given, "shape", None) == ()
     if is_scalar or not hasattr(given, "__len__") or isinstance(given, set | frozenset):
         raise TypeError(
             f"{argument} is a {type(given).__name__}. Pass an array, list or Series with one "
-            "value for each row of X, or the name of a column."
+            f"value for each row of {table.argument}, or the name of a column."
         )
-    require_length(given, n_rows, argument)
+    require_length(given, table, argument)
     if isinstance(given, pd.Index):
         return [(name, pd.Series(given.get_level_values(j))) for j, name in enumerate(given.names)]
     if isinstance(given, list | tuple | range | pd.Series | np.ma.MaskedArray):
@@ -79,11 +79,11 @@ def _named_columns(given: Any, n_rows: int, argument: str) -> list[tuple[Any, An
     return [(name, _with_missing(own.column(j))) for j, name in enumerate(names)]
 
 
-def require_length(given: Sized, n_rows: int, argument: str) -> None:
-    if len(given) != n_rows:
+def require_length(given: Sized, table: Table, argument: str) -> None:
+    if len(given) != table.n_rows:
         raise ValueError(
-            f"{argument} has {len(given):,} rows but X has {n_rows:,}. "
-            "Pass one value for each row of X."
+            f"{argument} has {len(given):,} rows but {table.argument} has {table.n_rows:,}. "
+            f"Pass one value for each row of {table.argument}."
         )
 
 
@@ -115,7 +115,7 @@ def require_same_order(theirs: "pd.Index[Any]", table: Table, argument: str) -> 
         shuffled = comparable and not ours.equals(theirs) and theirs.isin(ours).all()
         if shuffled and ours.isin(theirs).all():
             raise ValueError(
-                f"{argument} has the index labels of X in another order, so its rows would be "
-                f"mismatched. Pass {argument}.loc[X.index], or {argument}.to_numpy() to match "
-                "by position."
+                f"{argument} has the index labels of {table.argument} in another order, so its "
+                f"rows would be mismatched. Pass {argument}.loc[{table.argument}.index], or "
+                f"{argument}.to_numpy() to match by position."
             )

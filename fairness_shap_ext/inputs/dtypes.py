@@ -96,8 +96,8 @@ def _require_same_kind(name: str, ours: Any, theirs: Any) -> None:
     kinds = _kind(ours), _kind(theirs)
     if None not in kinds and kinds[0] != kinds[1]:
         raise TypeError(
-            f"Column {name!r} holds {kinds[0]} in X but {kinds[1]} in background. "
-            "Prepare both in the same way."
+            f"Column {name!r} holds {kinds[0]} in the rows to explain but {kinds[1]} in "
+            "background. Prepare both in the same way."
         )
 
 

@@ -47,15 +47,15 @@ def model_columns(
         if table.names != list(range(table.n_columns)):  # pandas' default labels name nothing
             absent = [name for name, position in zip(names, found, strict=True) if position is None]
             raise ValueError(
-                f"X lacks the model's columns {listing(absent)}. It has {listing(table.names)}. "
-                "Pass the columns that the model was fitted on."
+                f"{table.argument} lacks the model's columns {listing(absent)}. It has "
+                f"{listing(table.names)}. Pass the columns that the model was fitted on."
             )
     for dropped in ((), *described):
         if width is None or table.n_columns - len(dropped) == width:
             return [position for position in range(table.n_columns) if position not in dropped]
     raise ValueError(
-        f"X has {table.n_columns:,} columns but the model was fitted on {width:,}. "
-        "Pass those columns, in the same order."
+        f"{table.argument} has {table.n_columns:,} columns but the model was fitted on "
+        f"{width:,}. Pass those columns, in the same order."
     )
 
 
@@ -75,7 +75,7 @@ def _background_columns(background: Table, table: Table, columns: list[int]) -> 
             absent = [name for name, position in zip(names, found, strict=True) if position is None]
             raise ValueError(
                 f"background lacks the columns {listing(absent)}. It has "
-                f"{listing(background.names)}. Pass rows with the same columns as X."
+                f"{listing(background.names)}. Give it the same columns as {table.argument}."
             )
         return [position for position in found if position is not None]
     if background.n_columns == table.n_columns:
@@ -83,8 +83,8 @@ def _background_columns(background: Table, table: Table, columns: list[int]) -> 
     if background.n_columns == len(columns):
         return list(range(len(columns)))
     raise ValueError(
-        f"background has {background.n_columns:,} columns but X has {table.n_columns:,}. "
-        "Pass rows with the same columns as X."
+        f"background has {background.n_columns:,} columns but {table.argument} has "
+        f"{table.n_columns:,}. Give it the same columns as {table.argument}."
     )
 
 

@@ -6,14 +6,12 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
-_LISTED = 20
 
-
-def listing(items: Iterable[Any]) -> str:
+def listing(items: Iterable[Any], limit: int = 20) -> str:
     """Quote the first few items, and count the rest."""
     quoted = [repr(item) for item in items]
-    rest = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
-    return ", ".join(quoted[:_LISTED]) + rest
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
 
 
 def warn(message: str) -> None:

@@ -156,7 +156,7 @@ def find(value: Any, among: Sequence[Any], argument: str, kind: str) -> int:
 
 def _read_membership(given: SoftGroups, table: Table, argument: str) -> Levels:
     """Groups are sorted and empty ones dropped, as they are for labels."""
-    require_length(given, table.n_rows, argument)
+    require_length(given, table, argument)
     if given.index is not None:
         require_same_order(given.index, table, argument)
     _require_few(given.names, argument)
@@ -216,7 +216,7 @@ def _read_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | Non
     if isinstance(sample_weight, int | np.integer):  # scikit-learn would give it to every row
         raise TypeError(
             f"sample_weight is the number {sample_weight}. Pass one weight for each row, or the "
-            "name of a column of X."
+            f"name of a column of {table.argument}."
         )
     column, _ = one_column(sample_weight, table, "sample_weight")
     try:

@@ -46,8 +46,8 @@ def read_players(feature_groups: FeatureGroups, table: Table, features: Features
     )
     if len(firsts) > MAX_PLAYERS:
         raise ValueError(
-            f"X makes {len(firsts):,} players; the limit is {MAX_PLAYERS:,}. Join columns with "
-            "feature_groups, or pass the raw columns with the whole Pipeline."
+            f"{table.argument} makes {len(firsts):,} players; the limit is {MAX_PLAYERS:,}. Join "
+            "columns with feature_groups, or pass the raw columns with the whole Pipeline."
         )
     names = [name_of[first] for first in firsts]
     if len(set(names)) < len(names):

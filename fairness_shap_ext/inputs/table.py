@@ -27,6 +27,8 @@ _TILE = 16  # columns
 class Table(ABC):
     """Rows by columns. `native` is never written to, and never handed to a model."""
 
+    argument = "X"  # what messages call it
+
     def __init__(self, native: Any, names: Sequence[Hashable] | None) -> None:
         self.native = native
         self.n_rows, self.n_columns = (int(size) for size in native.shape)
@@ -76,11 +78,13 @@ class Table(ABC):
         if is_position and 0 <= column < self.n_columns:
             return int(column)
         advice = (
-            f"X has {self.n_columns} unnamed columns: give a position, or pass feature_names."
+            f"It has {self.n_columns} unnamed columns: give a position, or pass feature_names."
             if self.names is None
             else f"Choose from {listing(self.names)}."
         )
-        raise ValueError(f"{argument} names {column!r}, which is not a column of X. {advice}")
+        raise ValueError(
+            f"{argument} names {column!r}, which is not a column of {self.argument}. {advice}"
+        )
 
     def keys(self, position: int) -> NDArray[Any]:
         """Integers that are equal only where the column's values are."""
@@ -217,6 +221,7 @@ class NarwhalsTable(Table):
 def as_table(data: Any, argument: str = "X", names: Sequence[Hashable] | None = None) -> Table:
     """Check `data` and wrap it; `names` name the columns of an array."""
     table = _wrap(data, argument)
+    table.argument = argument
     if table.n_rows == 0 or table.n_columns == 0:
         raise ValueError(
             f"{argument} has {table.n_rows:,} rows and {table.n_columns:,} columns. "

@@ -1,8 +1,6 @@
 """Read the arguments of a measure, each of which gives a value for every row."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -17,8 +15,6 @@ from fairness_shap_ext.inputs.people import MAX_LEVELS, Levels, read_levels, rea
 from fairness_shap_ext.inputs.table import ArrayTable, Indices, PandasTable, Table
 from fairness_shap_ext.shapley.problem import Floats
 
-_X_IN_A_MESSAGE = re.compile(r"(?<= of )X\b|(?<= but )X(?= has)|X(?=\.index)")
-
 
 class Rows:
     """The rows of a measure's first argument, which its other arguments must match."""
@@ -32,24 +28,24 @@ class Rows:
         self._table: Table = ArrayTable(np.empty((len(first), 0)), None)
         if isinstance(first, pd.Series | pd.DataFrame):  # others' indexes are checked against it
             self._table = PandasTable(pd.DataFrame(index=first.index))
-        self._name = name
+        self._table.argument = name
 
     def weights(self, sample_weight: Any) -> Floats | None:
         """The weights at their own scale, which matters to smoothing and to sums of parts."""
         if sample_weight is None:
             return None
-        with self._reading(sample_weight, "sample_weight"):
-            weights = read_people(self._table, sample_weight=sample_weight).weights
-            if weights is None:  # they are all alike
-                column = one_column(sample_weight, self._table, "sample_weight")[0]
-                return np.asarray(column, np.float64)
+        self._require_values(sample_weight, "sample_weight")
+        weights = read_people(self._table, sample_weight=sample_weight).weights
+        if weights is None:  # they are all alike
+            column = one_column(sample_weight, self._table, "sample_weight")[0]
+            return np.asarray(column, np.float64)
         return weights
 
     def groups(self, sensitive_features: Any, weights: Floats | None) -> Levels:
         groups = _binary(sensitive_features) if self._is_plain(sensitive_features) else None
         if groups is None:
-            with self._reading(sensitive_features, "sensitive_features"):
-                groups = read_levels(sensitive_features, self._table, "sensitive_features")
+            self._require_values(sensitive_features, "sensitive_features")
+            groups = read_levels(sensitive_features, self._table, "sensitive_features")
         return groups if weights is None or weights.all() else groups.among(weights > 0)
 
     def labels(self, given: Any, argument: str) -> Levels:
@@ -92,23 +88,16 @@ class Rows:
     def _columns(self, given: Any, argument: str) -> list[Any]:
         if self._is_plain(given):
             return [given]
-        with self._reading(given, argument):
-            return read_columns(given, self._table, argument, may_list_names=False)[0]
+        self._require_values(given, argument)
+        return read_columns(given, self._table, argument, may_list_names=False)[0]
 
-    @contextmanager
-    def _reading(self, given: Any, argument: str) -> Iterator[None]:
-        """The shared readers speak of X, which a measure does not have."""
+    def _require_values(self, given: Any, argument: str) -> None:
         refuse_dask(given, argument)
         if given is None or isinstance(given, str | int):
             raise TypeError(
-                f"{argument} is {given!r}. Pass one value for each row of {self._name}; "
+                f"{argument} is {given!r}. Pass one value for each row of {self._table.argument}; "
                 "a measure has no frame in which to look up a column's name."
             )
-        try:
-            yield
-        except (TypeError, ValueError) as error:
-            error.args = (_X_IN_A_MESSAGE.sub(self._name, str(error)),)
-            raise
 
 
 def _binary(column: Any) -> Levels | None:

@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 
 import fairness_shap_ext as fse
+from fairness_shap_ext.shapley import blackbox
 from fairness_shap_ext.shapley.local_sampling import maleki_samples
 from tests import oracle
 
@@ -190,11 +191,61 @@ def test_shaps_plots_take_the_result_of_a_mixed_frame():
         (X[:2], {"max_error": 1e-4, "method": "sampling"}, "is too few"),
         (X, {"method": "exact", "max_evals": 10_000}, "too large to finish"),
         (X[:2], {"game": "demographic_parity"}, "Pass sensitive_features"),
+        (X[:2], {"reference": "F"}, "does nothing without a game"),
+        (X[:2], {"sample_weight": [1, 2, 3]}, "has 3 rows but rows has 2"),
+        (X[:2], {"background": X[:, :2]}, "2 columns but rows has 6"),
+        (X[:2], {"sensitive_features": "X"}, "names 'X', which is not a column of rows"),
     ],
 )
 def test_bad_input_is_named(rows, options, message):
     with pytest.raises(ValueError, match=message):
         fse.explain_local(tangled, rows, **options)
+
+
+def test_a_models_own_error_arrives_as_it_was_raised():
+    def model(_):
+        raise ValueError("X has 6 features")
+
+    with pytest.raises(ValueError, match=r"^X has 6 features"):
+        fse.explain_local(model, X)
+
+
+def test_times_are_shown_as_times():
+    frame = pd.DataFrame({"age": [0.1, 0.4], "day": pd.to_datetime(["2020-01-01", "2021-01-01"])})
+    e = fse.explain_local(lambda rows: rows["age"], frame)
+    assert e.data[1].tolist() == [0.4, pd.Timestamp("2021-01-01")]
+
+
+def test_a_served_model_stops_at_its_budget_and_goes_on_when_it_is_raised():
+    served = fse.RemoteModel(tangled, budget=3_000)
+    options = {"background": X, "method": "sampling", "tolerance": 2e-3}
+    with pytest.warns(UserWarning, match="stopped at the RemoteModel's budget") as caught:
+        early = fse.explain_local(served, X[:1], **options)
+    assert (len(caught), early.converged) == (1, False)
+    assert served.n_sent <= 3_000
+    assert (np.abs(early.values - truth(tangled, X[:1], X)[0]) <= 4 * early.error_std).all()
+    served.budget = None
+    late, direct = (fse.explain_local(model, X[:1], **options) for model in (served, tangled))
+    np.testing.assert_array_equal(late.values, direct.values)
+
+
+def test_a_served_models_garbled_reply_is_not_paid_for_twice():
+    sizes = []
+
+    def service(rows):
+        sizes.append(len(rows))
+        return tangled(rows) * (np.nan if len(rows) > 200 else 1)
+
+    with pytest.raises(ValueError, match="missing or infinite"):
+        fse.explain_local(fse.RemoteModel(service, budget=20_000), X[:1], background=X)
+    assert sum(size > 200 for size in sizes) == 1
+
+
+def test_regression_gives_the_same_values_in_batches_smaller_than_one_draw(monkeypatch):
+    options = {"background": X[:5], "method": "regression", "tolerance": 0.05}
+    whole = fse.explain_local(tangled, X[10:12], **options)
+    monkeypatch.setattr(blackbox, "_BATCH_VALUES", 4 * X.shape[1])
+    np.testing.assert_allclose(fse.explain_local(tangled, X[10:12], **options).values, whole.values)
 
 
 @pytest.mark.parametrize("game", ["demographic_parity", "equalized_odds"])

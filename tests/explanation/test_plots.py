@@ -129,7 +129,7 @@ def test_many_contrasts_get_columns_for_the_largest_gaps():
 def test_undefined_contrasts_are_named_and_not_drawn():
     e = explanation([[np.nan, np.nan], [0.2, 0.1]])
     np.testing.assert_allclose(bars(e.plot())[:, 1], [0.2, 0.1, 0.3])
-    assert 'no rows: "g0 - rest"' in words(e.plot())
+    assert "no rows: 'g0 - rest'" in words(e.plot())
     for kind in ("waterfall", "bar"):
         ax = e.plot(0, kind=kind)
         assert len(bars(ax)) == 0
@@ -174,7 +174,7 @@ def test_panels_share_an_order_and_their_labels():
     np.testing.assert_allclose(bars(left)[:, 1], [0.2, 0.1, 0.8, 1.1])
     assert left.get_xlim()[0] < -0.3 < 1.1 < left.get_xlim()[1]
     assert right.get_title() == "Corrected"
-    with pytest.raises(ValueError, match=r'"age".*"x0"'):
+    with pytest.raises(ValueError, match=r"'age'.*'x0'"):
         waterfall(explanation([0.1]), 0, left, order=["age"])
 
 
@@ -190,11 +190,11 @@ def test_a_given_axes_is_used_and_nothing_else_changes():
 @pytest.mark.parametrize(
     ("arguments", "choices"),
     [
-        ({"contrast": "nobody"}, '"g0 - rest", "g1 - rest"'),
+        ({"contrast": "nobody"}, "'g0 - rest', 'g1 - rest'"),
         ({"contrast": 2}, "0 to 1"),
         ({"contrast": True}, "0 to 1"),
         ({"kind": "pie"}, "'waterfall', 'bar'"),
-        ({"kind": "waterfall"}, '"g0 - rest", "g1 - rest"'),
+        ({"kind": "waterfall"}, "'g0 - rest', 'g1 - rest'"),
         ({"max_features": 0}, "1 or more"),
         ({"max_features": 2.5}, "whole number"),
     ],

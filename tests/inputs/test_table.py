@@ -166,7 +166,7 @@ def test_a_polars_enum_takes_the_background_by_value():
 )
 def test_a_background_column_of_another_kind_is_refused(container, ours, theirs):
     rows, others = (FRAMES[container](sized(COLUMNS[name])) for name in (ours, theirs))
-    with pytest.raises(TypeError, match=r"Column 'kind' holds .* in X but .* in background"):
+    with pytest.raises(TypeError, match=r"Column 'kind' holds .* to explain but .* in background"):
         fse.explain(score, rows, sensitive_features=GROUPS, background=others)
 
 

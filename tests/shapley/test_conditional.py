@@ -381,6 +381,19 @@ def test_what_cannot_be_done_is_refused(shape, options, message):
         fse.explain(score, X, sensitive_features=groups, **options)
 
 
+@pytest.mark.parametrize("n_rows", [12, 16, 40])
+def test_a_tiny_continuous_table_is_not_taken_for_a_discrete_one(n_rows):
+    """Each row would match only itself, and an unrelated column would get half of the gap."""
+    random, groups = np.random.default_rng(0), np.arange(n_rows) % 2
+    X = random.normal(size=(n_rows, 2)) + np.outer(groups, [4, 0])
+    options = {"sensitive_features": groups, "tolerance": 5e-3}
+    e = conditional(lambda rows: expit(rows[:, 0] - 2), X, **options)
+    assert "adjusted matches" in e.method
+    assert e.values[0, 0] / e.total[0] > 0.8
+    with pytest.raises(ValueError, match="so few rows share one"):
+        conditional(lambda rows: expit(rows[:, 0]), X, method="exact", **options)
+
+
 def test_rows_that_the_background_lacks_are_estimated_but_not_called_exact():
     X, _, groups = discrete()
     options = {"sensitive_features": groups, "background": X[X[:, 3] < 2], "tolerance": 5e-3}

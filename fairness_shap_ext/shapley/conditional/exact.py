@@ -72,7 +72,7 @@ def many_valued(columns: Sequence[Column], background: Indices) -> Column | None
     for column in columns:
         if column.n_values > max(MAX_NUMERIC_LEVELS, len(column.codes) / _ROWS_PER_PATTERN):
             return column
-        # However short the table, a column is not discrete if most rows share their value with none.
+        # However short the table, a column is not discrete if most of its rows are unique.
         alone = np.count_nonzero(np.bincount(column.codes[background]) == 1)
         if alone > max(len(background) / 2, 2):
             return column
