@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fairness_shap_ext.shapley.blackbox import BlackBox, batches
 from fairness_shap_ext.shapley.choice import MAX_EXACT_SECONDS, SPREAD, Method
 from fairness_shap_ext.shapley.evaluator import Evaluator, together
 from fairness_shap_ext.shapley.local_sampling import FEWEST_STRATA, sample_rows
-from fairness_shap_ext.shapley.problem import Budget, LocalProblem, LocalSolution, Solution
+from fairness_shap_ext.shapley.problem import Budget, LocalProblem, LocalSolution
 from fairness_shap_ext.shapley.runtime import Progress
 from fairness_shap_ext.shapley.schemes import REGRESSION, WALKS
 from fairness_shap_ext.shapley.standin import StandIn
@@ -34,9 +35,10 @@ def solve_locally(
     if len(parsed) == len(models):
         sampling_seconds = sampling_evals * sum(model.seconds_per_eval for model in parsed)
         limit = MAX_EXACT_SECONDS if method == "exact" else max(sampling_seconds, 1.0)
-        if sum(model.local_seconds(problem) for model in parsed) < limit:
-            exact = Solution.side_by_side([model.solve_rows(problem, budget) for model in parsed])
-            return _read(problem, [exact])
+        readings = np.split(problem.readings, len(parsed), axis=1)
+        own = [(m, replace(problem, readings=r)) for m, r in zip(parsed, readings, strict=True)]
+        if sum(model.local_seconds(part) for model, part in own) < limit:
+            return reduce(LocalSolution.plus, (model.solve_rows(p, budget) for model, p in own))
 
     first = problem.as_cells(np.arange(min(problem.n_rows, _rows_at_once(problem))))
     share = first.n_cells / problem.n_rows
@@ -61,10 +63,4 @@ def _enumerate(problem: LocalProblem, model: Evaluator, budget: Budget) -> Local
         for rows in blocks:
             parts.append(enumeration.enumerate_coalitions(problem.as_cells(rows), model, inner))
             progress.advance(1)
-    return _read(problem, parts)
-
-
-def _read(problem: LocalProblem, exact: list[Solution]) -> LocalSolution:
-    values = problem.readings @ np.concatenate([part.replicates[0] for part in exact])
-    base, n_evals = problem.readings @ exact[0].background_mean, sum(p.n_evals for p in exact)
-    return LocalSolution(values, np.zeros_like(values), base, exact[0].method, n_evals)
+    return problem.read(parts)

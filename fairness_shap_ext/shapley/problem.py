@@ -65,6 +65,12 @@ class LocalProblem:
         background = self.background, self.background_weights
         return Problem(cells, np.ones(count), *background, False, self.n_players, contrasts)
 
+    def read(self, exact: "list[Solution]") -> "LocalSolution":
+        """Join the exact solutions of `as_cells` for consecutive rows."""
+        values = np.concatenate([self.readings @ part.replicates[0] for part in exact])
+        base, n_evals = self.readings @ exact[0].background_mean, sum(p.n_evals for p in exact)
+        return LocalSolution.exact(values, base, exact[0].method, n_evals)
+
 
 @dataclass(frozen=True)
 class LocalSolution:
@@ -74,6 +80,20 @@ class LocalSolution:
     method: str
     n_evals: int
     converged: bool = True
+
+    @classmethod
+    def exact(cls, values: Floats, base: Floats, method: str, n_evals: int) -> "LocalSolution":
+        # Unlike `zeros_like`, `zeros` takes no memory until it is written to.
+        return cls(values, np.zeros(values.shape), base, method, n_evals)
+
+    def plus(self, other: "LocalSolution") -> "LocalSolution":
+        """The sum of two exact solutions."""
+        method = " and ".join(dict.fromkeys([self.method, other.method]))
+        base, n_evals = (
+            self.background_mean + other.background_mean,
+            max(self.n_evals, other.n_evals),
+        )
+        return self.exact(self.values + other.values, base, method, n_evals)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,14 @@ import numpy as np
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.models.scales import to_probability
 from fairness_shap_ext.shapley.blackbox import BlackBox, Scores
-from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, Problem, Solution
+from fairness_shap_ext.shapley.problem import (
+    Budget,
+    Floats,
+    LocalProblem,
+    LocalSolution,
+    Problem,
+    Solution,
+)
 from fairness_shap_ext.shapley.walks import Walks, sources
 
 PROBES = 512
@@ -44,9 +51,9 @@ class StandIn(BlackBox, ABC):
         """About how long `solve_rows` would take."""
         return 0.0
 
-    def solve_rows(self, problem: LocalProblem, budget: Budget) -> Solution:
+    def solve_rows(self, problem: LocalProblem, budget: Budget) -> LocalSolution:
         """As `solve_sums`, with each row as a cell."""
-        return self.solve_sums(problem.as_cells(np.arange(problem.n_rows)), budget)
+        return problem.read([self.solve_sums(problem.as_cells(np.arange(problem.n_rows)), budget)])
 
     @abstractmethod
     def hybrid_sums(self, by_player: Indices) -> Floats:
@@ -58,6 +65,9 @@ class StandIn(BlackBox, ABC):
     @abstractmethod
     def _telling_rows(self) -> list[Indices]:
         """For each column, rows that between them show all that the column can do."""
+
+    def _probe_sums(self, by_player: Indices) -> Floats:
+        return self.hybrid_sums(by_player)
 
     @property
     def is_additive(self) -> bool:
@@ -73,7 +83,7 @@ class StandIn(BlackBox, ABC):
             columns = np.flatnonzero(self.players.of_column == player)
             rows = random.permutation(np.concatenate([telling[column] for column in columns]))
             by_player[player, ::2] = random.permutation(np.resize(rows, PROBES // 2))
-        ours = self.linked(self.hybrid_sums(by_player))
+        ours = self.linked(self._probe_sums(by_player))
         theirs = self._model.score_hybrids(by_player)
         if not agree(ours, theirs):
             return False

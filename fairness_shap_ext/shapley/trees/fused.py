@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,14 @@ from numpy.typing import NDArray
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.models.trees import TreeEnsemble
 from fairness_shap_ext.shapley.blackbox import BlackBox, batches
-from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, Problem, Solution
+from fairness_shap_ext.shapley.problem import (
+    Budget,
+    Floats,
+    LocalProblem,
+    LocalSolution,
+    Problem,
+    Solution,
+)
 from fairness_shap_ext.shapley.runtime import in_order, kernel
 from fairness_shap_ext.shapley.standin import StandIn
 from fairness_shap_ext.shapley.trees import counting, descent, masks, patterns
@@ -45,18 +53,24 @@ class FusedTrees(StandIn):
 
         n_words = int(masks.count_words(trees.nodes).sum())
         cost, descent_cost = _nanoseconds(trees, n_words, len(self.players))
-        self._engine: Any
+        self._engine: Any = masks
         if cost > descent_cost or n_words * len(trees.upper) > _MAX_MASK_WORDS:
             cost, self._engine = descent_cost, descent
-            self._layout: Any = descent.branches(trees, self._bins, self.players)
-            self._columns = trees.used_columns
-            self._owners = self.players.of_column[self._columns]
-        else:
-            self._engine, self._layout = masks, masks.leaf_masks(trees, self._bins, self.players)
-            self._columns = self._layout.columns
-            self._owners = np.arange(len(self.players)).repeat(np.diff(self._layout.first_column))
         self.seconds_per_eval = 3e-8 + 1e-9 * cost
         self.batch_rows = min(_BATCH_ROWS, int(2**28 / max(cost, 32 * self.pool.n_columns)) + 1)
+
+    @cached_property
+    def _layout(self) -> Any:
+        lay_out = masks.leaf_masks if self._engine is masks else descent.branches
+        return lay_out(self._trees, self._bins, self.players)
+
+    @cached_property
+    def _columns_read(self) -> tuple[Indices, Indices]:
+        """Columns of the layout's bins, and the player of each."""
+        if self._engine is descent:
+            return self._trees.used_columns, self.players.of_column[self._trees.used_columns]
+        owners = np.arange(len(self.players)).repeat(np.diff(self._layout.first_column))
+        return self._layout.columns, owners
 
     def exact_seconds(self, problem: Problem) -> float:
         return counting.estimated_seconds(problem, self._trees)
@@ -68,17 +82,17 @@ class FusedTrees(StandIn):
     def local_seconds(self, problem: LocalProblem) -> float:
         return patterns.estimated_seconds(problem, self._trees)
 
-    def solve_rows(self, problem: LocalProblem, budget: Budget) -> Solution:
+    def solve_rows(self, problem: LocalProblem, budget: Budget) -> LocalSolution:
         solution = patterns.solve_rows(problem, self._trees, self._bins, budget)
         return replace(solution, method=solution.method + self.note)
 
     def column_keys(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        for player, column in zip(self._owners, self._columns, strict=True):
+        for column, player in zip(*self._columns_read, strict=True):
             yield player, self._layout.bins[:, column]
 
     def differs(self, rows: Indices, others: Indices) -> NDArray[np.bool_]:
         result = np.zeros((len(rows), len(self.players)), bool)
-        _compare(self._layout.bins, self._columns, self._owners, rows, others, result)
+        _compare(self._layout.bins, *self._columns_read, rows, others, result)
         return result.T
 
     def hybrid_sums(self, by_player: Indices) -> Floats:
@@ -86,6 +100,13 @@ class FusedTrees(StandIn):
 
     def walk_sums(self, walks: Walks) -> Floats:
         return np.asarray(self._engine.score_walks(self._layout, walks))
+
+    def _probe_sums(self, by_player: Indices) -> Floats:
+        if not self.is_additive:
+            return self.hybrid_sums(by_player)
+        # A plain sum is usually solved exactly, and then masks would be built for this alone.
+        branches = descent.branches(self._trees, self._bins, self.players)
+        return descent.score_hybrids(branches, by_player)
 
     def _telling_rows(self) -> list[Indices]:
         example = np.full(len(self._trees.upper), -1)

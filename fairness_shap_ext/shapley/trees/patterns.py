@@ -14,10 +14,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.blackbox import batches
-from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, Solution
+from fairness_shap_ext.shapley.problem import Budget, Floats, LocalProblem, LocalSolution
 from fairness_shap_ext.shapley.runtime import Progress, in_order, kernel
 from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins, Nodes
 from fairness_shap_ext.shapley.trees.bits import popcount
@@ -33,24 +34,27 @@ _RUN_COUNTS = 2**17  # keeps one call of the kernel short
 
 
 def estimated_seconds(problem: LocalProblem, trees: BinnedTrees) -> float:
-    widths = trees.nodes.width[trees.nodes.column < 0]
+    widths = trees.nodes.width[(trees.nodes.column < 0) & _is_read(problem, trees.nodes)]
     tables = (3 * widths * 2.0 ** widths.clip(max=64)).sum() * (problem.n_rows // _BLOCK_ROWS + 1)
     reads = widths.sum() * problem.n_rows * trees.nodes.value.shape[1]
     background = problem.background, problem.background_weights
     return counting_seconds([background], trees) + 1e-9 * float(tables + reads)
 
 
-def solve_rows(problem: LocalProblem, trees: BinnedTrees, bins: Bins, budget: Budget) -> Solution:
+def solve_rows(
+    problem: LocalProblem, trees: BinnedTrees, bins: Bins, budget: Budget
+) -> LocalSolution:
     nodes, weights = trees.nodes, weights_by_width(trees.nodes)
     background = problem.background, problem.background_weights / problem.background_weights.sum()
-    values = np.zeros((problem.n_rows, len(trees.intercept), problem.n_players))
-    background_mean = trees.intercept.copy()
+    values = np.zeros((problem.n_rows, len(problem.readings), problem.n_players))
+    background_mean, is_read = trees.intercept.copy(), _is_read(problem, nodes)
 
     def credit(start: int, stop: int, shares: Floats, rows: Indices) -> Floats:
-        block = np.zeros((*values.shape[1:], len(rows)))
-        by_column, mean = bins[rows].T.copy(), np.zeros_like(background_mean)
-        _credit(nodes, start, stop, shares, weights, by_column, block, mean)
-        values[rows[0] : rows[-1] + 1] += block.transpose(2, 0, 1)
+        span, mean = slice(rows[0], rows[-1] + 1), np.zeros_like(background_mean)
+        block = np.zeros((len(mean), problem.n_players, len(rows)))
+        _credit(nodes, is_read, start, stop, shares, weights, bins[span].T.copy(), block, mean)
+        for output, score in np.argwhere(problem.readings):
+            values[span, output] += problem.readings[output, score] * block[score].T
         return mean
 
     blocks, quiet = list(batches(problem.n_rows, _BLOCK_ROWS)), replace(budget, progress=False)
@@ -59,13 +63,19 @@ def solve_rows(problem: LocalProblem, trees: BinnedTrees, bins: Bins, budget: Bu
             for mean in in_order(partial(credit, start, stop, shares[0]), blocks, budget.n_threads):
                 background_mean += mean / len(blocks)
                 progress.advance(stop - start)
-    means = values.sum(axis=-1) + background_mean
-    return Solution(values[None], means, background_mean, "tree exact", len(bins))
+    return LocalSolution.exact(values, problem.readings @ background_mean, "tree exact", len(bins))
+
+
+def _is_read(problem: LocalProblem, nodes: Nodes) -> NDArray[np.bool_]:
+    """Whether each node's tree adds to an output. One class needs only its own trees."""
+    scores = nodes.score[:, None] + np.arange(nodes.value.shape[1])
+    return np.asarray(problem.readings.any(axis=0)[scores].any(axis=1))
 
 
 @kernel
 def _credit(
     nodes: Nodes,
+    is_read: NDArray[np.bool_],
     start: int,
     stop: int,
     background: Floats,
@@ -86,6 +96,9 @@ def _credit(
     met[0, 0], position = background[0], 1
     for node in range(start, stop):
         level, size = depth[node], width[node]
+        if not is_read[node]:
+            position += (nodes.column[node] >= 0) << (size - (slot[node] < size))
+            continue
         if level:
             parent, is_right = path[level - 1], nodes.is_right[node]
             branch = level, size, slot[parent], width[parent], is_right
