@@ -82,3 +82,37 @@ def _patch(shap: "ModuleType") -> None:
 
     __init__._takes_game = True  # type: ignore[attr-defined]
     explainer.__init__ = __init__
+
+    kinds = [explainer]
+    for kind in kinds:  # the list grows as it is read
+        kinds += [sub for sub in kind.__subclasses__() if _is_shaps(sub) and sub not in kinds]
+        for name in ("__call__",) if kind is explainer else ("__init__", "__call__"):
+            if name in vars(kind):
+                setattr(kind, name, _refusing_games(vars(kind)[name]))
+
+
+def _is_shaps(kind: type) -> bool:
+    return kind.__module__.startswith("shap.")
+
+
+def _refusing_games(method: "Any") -> "Any":
+    """A method that takes any keyword would ignore ours, and give ordinary values."""
+    import functools
+    import inspect
+
+    if not inspect.getfullargspec(method).varkw:
+        return method
+
+    @functools.wraps(method)
+    def checked(self: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        for name in ("game", "sensitive_features"):
+            if kwargs.get(name) is not None and _is_shaps(type(self)):
+                raise TypeError(
+                    f"{name} was given to a {type(self).__name__}, which would ignore it. Build "
+                    "the explainer with shap.Explainer(model, background, game=...)."
+                )
+        return method(self, *args, **kwargs)
+
+    # shap's load reads the signature in a way that does not follow __wrapped__.
+    checked.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+    return checked

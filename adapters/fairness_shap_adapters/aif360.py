@@ -1,5 +1,6 @@
 """AIF360's fitted mitigators, of both its interfaces."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,8 @@ from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
 _REDUCTIONS = ("ExponentiatedGradientReduction", "GridSearchReduction")
 _GIVE_SCORES = ("AdversarialDebiasing", "PrejudiceRemover")
+# These answer 1 for the favourable label and 0 for the other, whatever the dataset's labels are.
+_GIVE_FLAGS = ("MetaFairClassifier", "PrejudiceRemover")
 _POSTPROCESSORS = (
     "CalibratedEqualizedOdds",
     "PostProcessingMeta",
@@ -29,7 +32,12 @@ def adapt_model(model: Any) -> Model | None:
     if _is(model, *_REDUCTIONS):  # the classic ones hold the others, which hold fairlearn's
         reduction = model.model if classic else model
         inner = adapt(_fitted(reduction, "model_"))
-        return adapt(inner, classes=reduction.classes_)
+        return adapt(inner, classes=getattr(reduction, "classes_", None))
+    if inspect.ismethod(model) and model.__name__ == "predict":
+        owner = model.__self__
+        if _is(owner, "GridSearchReduction") and not _is(owner, "Transformer"):
+            # Its own predict wants the column that it drops, and answers in codes.
+            return adapt(_fitted(owner, "model_").predict, classes=getattr(owner, "classes_", None))
     if classic:
         raise TypeError(
             f"The {type(model).__name__} predicts on AIF360 datasets, which hold more than rows. "
@@ -83,6 +91,11 @@ def with_dataset(
     array([0., 1.])
     """
     _refuse_draws(transformer)
+    if _is(transformer, *_REDUCTIONS):  # one draws at random; the other's labels are only codes
+        raise TypeError(
+            f"The {type(transformer).__name__} needs no dataset. Pass it as it is, with "
+            "positive_label=dataset.favorable_label."
+        )
     names = list(dataset.feature_names)
     if absent := [name for name in dataset.protected_attribute_names if name not in names]:
         raise ValueError(f"The protected attribute {absent[0]!r} must be a feature of the dataset.")
@@ -104,7 +117,13 @@ def with_dataset(
         batch.labels = np.where(batch.scores > 0.5, classes[1], classes[0])
         batch.instance_weights = np.ones(n_rows)
         batch.instance_names = np.arange(n_rows).astype(str).tolist()
-        return np.ravel(getattr(transformer.predict(batch), field))
+        state = np.random.get_state()  # noqa: NPY002
+        try:
+            answers = np.ravel(getattr(transformer.predict(batch), field))
+        finally:  # AdversarialDebiasing seeds the global generator on every call
+            np.random.set_state(state)  # noqa: NPY002
+        is_flag = field == "labels" and _is(transformer, *_GIVE_FLAGS)
+        return np.take(classes, answers.astype(np.intp)) if is_flag else answers
 
     model = Model(decision=partial(predict, field="labels"), classes=classes, feature_names=names)
     if _is(transformer, *_GIVE_SCORES):  # the others leave the scores alone, or on another scale

@@ -12,11 +12,14 @@ import pandas as pd
 from fairness_shap_adapters.catboost_trees import read_trees
 from fairness_shap_adapters.errors import not_a_classifier, not_fitted
 from fairness_shap_adapters.frames import as_pandas
+from fairness_shap_adapters.sklearn_calls import answers_for_itself
 from fairness_shap_ext.models import Model, hookimpl, is_instance
 
 
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
+    if answers_for_itself(model, "catboost"):
+        return None
     if not is_instance(model, "catboost", "CatBoost"):
         return None
     if not model.is_fitted():

@@ -14,13 +14,13 @@ from fairness_shap_adapters.frames import as_floats, as_pandas
 from fairness_shap_adapters.sklearn_calls import predictor
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
+_DRAW = ("ExponentiatedGradient", "ThresholdOptimizer")  # their predict is random
+
 
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
-    if inspect.ismethod(model) and is_instance(
-        model.__self__, "fairlearn", "ExponentiatedGradient"
-    ):
-        model = model.__self__  # its predict draws at random
+    if inspect.ismethod(model) and any(is_instance(model.__self__, "fairlearn", n) for n in _DRAW):
+        model = model.__self__
     if is_instance(model, "fairlearn", "ExponentiatedGradient"):
         return _mixture(model)
     if is_instance(model, "fairlearn", "GridSearch"):
@@ -40,8 +40,16 @@ def _group_thresholds(optimizer: Any) -> Model:
 
     def probability(given: Any) -> Any:
         groups, rows = given.groups, as_pandas(given.rows)
+        if groups.membership is not None and (groups.codes < 0).any():
+            raise ValueError(
+                "sensitive_features holds probabilities of groups, but a ThresholdOptimizer picks "
+                "its rule by one known group. Pass the groups that it is given in service."
+            )
         if (groups.codes < 0).any():
-            raise ValueError("A ThresholdOptimizer needs every row's group. Leave the others out.")
+            raise ValueError(
+                "sensitive_features has missing values, but a ThresholdOptimizer picks its rule "
+                "by the group. Leave those rows out."
+            )
         keys = pd.Series([_group_key(value, known) for value in groups.values])
         if names is not None:
             rows = pd.DataFrame(rows).set_axis(names, axis=1).infer_objects()

@@ -36,7 +36,7 @@ def adapt_model(model: Any) -> Model | None:
         n_features=shape[1] if len(shape) == 2 else None,
         mixer=_mixer if _on_accelerator() else None,
     )
-    returns: Any = (outputs and _by_last_step(outputs[0])) or _by_loss(model)
+    returns: Any = (outputs and _by_last_step(outputs[0])) or _by_loss(model, outputs)
     return adapt(undeclared, returns=returns) if returns else undeclared
 
 
@@ -113,7 +113,7 @@ def _by_last_step(tensor: Any) -> str | None:
     return _BY_LAST_STEP.get(name.lower().replace("_", ""))
 
 
-def _by_loss(model: Any) -> str | None:
+def _by_loss(model: Any, outputs: list[Any]) -> str | None:
     import keras
 
     if not model.compiled or model.loss is None or isinstance(model.loss, dict | list | tuple):
@@ -123,6 +123,8 @@ def _by_loss(model: Any) -> str | None:
     if not kind.__module__.startswith("keras."):
         return None
     if kind.__name__.lower().endswith("crossentropy"):
+        if kind.__name__.lower().startswith("binary") and outputs and outputs[0].shape[1:] > (1,):
+            return None  # each score has a sigmoid of its own, and they share no softmax
         from_logits = kind is not loss and loss.get_config()["from_logits"]
         return "logits" if from_logits else "probabilities"
     return "margins" if kind.__name__.lower().endswith("hinge") else None

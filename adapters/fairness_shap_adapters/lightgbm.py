@@ -17,6 +17,7 @@ from fairness_shap_adapters.frames import (
     restore_numbers,
 )
 from fairness_shap_adapters.lightgbm_trees import read_trees
+from fairness_shap_adapters.sklearn_calls import answers_for_itself
 from fairness_shap_ext.models import Model, hookimpl, is_instance
 
 _LOGISTIC = ("binary", "multiclass", "cross_entropy")
@@ -24,6 +25,8 @@ _LOGISTIC = ("binary", "multiclass", "cross_entropy")
 
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
+    if answers_for_itself(model, "lightgbm"):
+        return None
     if is_instance(model, "lightgbm", "LGBMClassifier"):
         if not model.__sklearn_is_fitted__():
             raise not_fitted(model)

@@ -13,14 +13,19 @@ import numpy as np
 from scipy import sparse
 
 from fairness_shap_adapters.frames import as_floats
-from fairness_shap_adapters.sklearn_calls import predictor
+from fairness_shap_adapters.sklearn_calls import overrides, predictor
 from fairness_shap_adapters.sklearn_columns import fitted_dtypes
-from fairness_shap_adapters.sklearn_pipeline import first_step, with_stages
+from fairness_shap_adapters.sklearn_pipeline import ending_in_a_draw, first_step, with_stages
 from fairness_shap_adapters.sklearn_thresholds import with_threshold
 from fairness_shap_adapters.sklearn_trees import tree_parser
 from fairness_shap_ext.models import LinearScores, Model, adapt, hookimpl, is_instance
 
 _METHODS = ("predict_proba", "decision_function", "predict")
+# These decide by margins, distances or an inner model, which may disagree with their probabilities.
+_OWN_RULE = (
+    *("BaseSVC", "NearestCentroid", "OneVsRestClassifier"),
+    *("RFE", "SelfTrainingClassifier", "StackingClassifier"),
+)
 
 
 @hookimpl(trylast=True)
@@ -31,6 +36,8 @@ def adapt_model(model: Any) -> Model | None:
         return adapt(model.as_model())
     if not _is_estimator(model):
         return None
+    if drawn := ending_in_a_draw(model):
+        return drawn
     if is_instance(model, "sklearn", "BaseEstimator"):
         _require_fitted_classifier(model)
     inner = _delegate(model)
@@ -71,17 +78,19 @@ def _is_estimator(model: Any) -> bool:
 def _from_method(method: Any) -> Model | None:
     """``model.predict_proba`` and its like, as shap's users pass them."""
     owner = method.__self__
-    classifies = hasattr(owner, "classes_") or hasattr(owner, "predict_proba")
+    classifies = (
+        hasattr(owner, "classes_") or hasattr(owner, "predict_proba") or ending_in_a_draw(owner)
+    )
     if method.__name__ == "predict" and not classifies:
         return None  # a regressor's, which may well give probabilities
     whole = adapt(owner)
-    if method.__name__ == "predict_proba":
+    if method.__name__ == "predict_proba" or whole.randomized:
         return whole
     if method.__name__ == "decision_function":
         return replace(whole, probability=None, decision=None)
     decision = whole.decision or predictor(owner, "predict")
-    if whole.decision is None and whole.trees is not None:
-        decision = partial(_top_class, whole)  # the booster's own adapter prepares the rows
+    if whole.decision is None and (whole.trees is not None or whole.reads_group):
+        decision = partial(_top_class, whole)  # the model's own adapter prepares the rows
     return replace(whole, probability=None, margin=None, decision=decision, stages=None)
 
 
@@ -108,8 +117,12 @@ def describe(model: Any) -> Model:
     pairwise = getattr(inner[-1], "decision_function_shape", None) == "ovo"
     has_margin = hasattr(model, "decision_function") and not (pairwise and len(model.classes_) > 2)
     has_probability = hasattr(model, "predict_proba")
-    # These decide by their margins, which may disagree with their probabilities.
-    decides = any(is_instance(inner[-1], "sklearn", n) for n in ("BaseSVC", "OneVsRestClassifier"))
+    decides = any(is_instance(inner[-1], "sklearn", name) for name in _OWN_RULE)
+    if is_instance(inner[-1], "sklearn", "SGDClassifier"):
+        decides = len(inner[-1].classes_) > 2  # its one-against-all probabilities saturate and tie
+    is_pipeline = type(model).__name__ == "Pipeline"  # imbalanced-learn's too, but no subclass
+    if classes is not None and not is_pipeline:
+        decides = decides or overrides(model, "sklearn", "predict")
     is_linear = is_instance(model, "sklearn", "LinearClassifierMixin")
     entry = first_step(model)
     names = getattr(entry, "feature_names_in_", None)
@@ -126,7 +139,7 @@ def describe(model: Any) -> Model:
     for part in inner:
         if is_instance(part, "sklearn", "BaseThresholdClassifier"):
             return with_threshold(described, part, predictor(model, "predict"))
-    return with_stages(described, model) if type(model).__name__ == "Pipeline" else described
+    return with_stages(described, model) if is_pipeline else described
 
 
 def _read_weights(model: Any) -> LinearScores:

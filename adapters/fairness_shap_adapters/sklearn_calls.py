@@ -16,6 +16,17 @@ def predictor(model: Any, method: str) -> Callable[[Any], Any]:
     return partial(_predict, getattr(model, method), names, _records_names(model))
 
 
+def overrides(model: Any, package: str, *methods: str) -> bool:
+    """Whether code from outside `package` supplies one of these methods, and so its own rule."""
+    owners = (next((k for k in type(model).__mro__ if m in vars(k)), None) for m in methods)
+    return any(kind and kind.__module__.partition(".")[0] != package for kind in owners)
+
+
+def answers_for_itself(model: Any, package: str) -> bool:
+    """Whether a booster's subclass must be left to scikit-learn's adapter, which calls it."""
+    return hasattr(model, "predict_proba") and overrides(model, package, "predict", "predict_proba")
+
+
 def _predict(method: Callable[[Any], Any], names: Any, records_names: bool, rows: Any) -> Any:
     labels = getattr(rows, "columns", None)
     named = labels is not None and all(isinstance(label, str) for label in labels)

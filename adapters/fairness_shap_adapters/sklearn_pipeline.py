@@ -30,12 +30,36 @@ def _is_real(step: Any) -> bool:
     return step is not None and not isinstance(step, str)  # "passthrough" or "drop"
 
 
+def _final(pipeline: Any) -> Model | None:
+    try:
+        return adapt(pipeline.steps[-1][1])
+    except (TypeError, ValueError):
+        return None  # the Pipeline may still answer through a step that no adapter takes
+
+
+def ending_in_a_draw(pipeline: Any) -> Model | None:
+    """The expected decisions, where the last step's `predict` is random."""
+    final = _final(pipeline) if is_instance(pipeline, "sklearn", "Pipeline") else None
+    if final is None or not (final.randomized and final.probability) or final.reads_group:
+        return None
+    if not any(_is_real(step) for _, step in pipeline.steps[:-1]):
+        return final
+    entry = first_step(pipeline)
+    return Model(
+        partial(_after, predictor(pipeline[:-1], "transform"), final.probability),
+        classes=final.classes,
+        feature_names=list(getattr(entry, "feature_names_in_", ())) or None,
+        n_features=getattr(entry, "n_features_in_", None),
+        randomized=True,
+    )
+
+
 def with_stages(whole: Model, pipeline: Any) -> Model:
     """Add the stages to the description of the whole, and take the final model's cut-off."""
-    try:
-        final = adapt(pipeline.steps[-1][1])
-    except (TypeError, ValueError):
-        return whole  # the Pipeline may still answer through a step that no adapter takes
+    if (final := _final(pipeline)) is None:
+        return whole
+    if final.decision and whole.classes:
+        whole = replace(whole, decision=predictor(pipeline, "predict"))
     if whole.decision is None:
         whole = replace(whole, threshold=final.threshold)
     outputs = ("probability", "margin", "decision")

@@ -1,5 +1,7 @@
 """PyTorch modules that map one tensor of rows to one tensor of scores."""
 
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +22,8 @@ from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance, to_mar
 _RESHAPING = ("View", "Reshape", "Squeeze", "Unsqueeze", "Clone", "ToCopy", "Alias")
 _PICKING = ("Select", "Slice")
 _BY_LOSS = {"BCEWithLogitsLoss": "logits", "CrossEntropyLoss": "logits", "BCELoss": "probabilities"}
+_held: Counter[int] = Counter()  # by id: the calls that are keeping a module out of training mode
+_holding = threading.Lock()
 
 
 @hookimpl
@@ -140,7 +144,7 @@ class _Network:
         return scores.reshape(1, -1) if len(tensor) == 1 else scores
 
     def _gives_logits(self, rows: Any) -> bool:
-        self._returns = self._returns or self._by_last_step(rows) or self._by_loss()
+        self._returns = self._returns or self._by_last_step(rows) or self._by_loss(rows)
         if self._returns is None:
             raise ValueError(
                 "Neither a final sigmoid or softmax nor a loss shows what the "
@@ -169,24 +173,33 @@ class _Network:
         # Log-probabilities are logits, as long as every class has its own.
         return "logits" if name.startswith("LogSoftmaxBackward") and not picked else None
 
-    def _by_loss(self) -> str | None:
-        kinds = {
-            kind
-            for part in self._module.modules()
-            for loss, kind in _BY_LOSS.items()
-            if is_instance(part, "torch", loss)
-        }
-        return kinds.pop() if len(kinds) == 1 else None
+    def _by_loss(self, rows: Any) -> str | None:
+        parts = list(self._module.modules())
+        losses = [loss for loss in _BY_LOSS if any(is_instance(p, "torch", loss) for p in parts)]
+        if len(losses) != 1:
+            return None
+        # Several binary logits have no softmax, and one class's logit alone has no sigmoid.
+        is_single = self.raw(rows).size == len(rows)
+        return _BY_LOSS[losses[0]] if is_single == losses[0].startswith("BCE") else None
 
 
 @contextmanager
 def _evaluating(module: Any) -> Iterator[None]:
-    """Flag by flag, since `train()` would give every submodule the same mode afterwards."""
-    training = [part for part in module.modules() if part.training]
+    """Flag by flag, since `train()` would give every submodule the same mode afterwards.
+
+    Of several threads, the last to finish restores the flags.
+    """
+    with _holding:
+        training = [part for part in module.modules() if part.training or id(part) in _held]
+        _held.update(map(id, training))
     try:
         for part in training:
             part.training = False
         yield
     finally:
-        for part in training:
-            part.training = True
+        with _holding:
+            for part in training:
+                _held[id(part)] -= 1
+                if not _held[id(part)]:
+                    del _held[id(part)]
+                    part.training = True

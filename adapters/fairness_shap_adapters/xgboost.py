@@ -20,6 +20,7 @@ from fairness_shap_adapters.frames import (
     categorical_positions,
     restore_numbers,
 )
+from fairness_shap_adapters.sklearn_calls import answers_for_itself
 from fairness_shap_adapters.xgboost_trees import read_categories, read_trees, read_weights
 from fairness_shap_ext.models import Model, adapt, hookimpl, is_instance
 
@@ -29,6 +30,8 @@ _MARGINS_ONLY = ("binary:logitraw", "multi:softmax")
 
 @hookimpl
 def adapt_model(model: Any) -> Model | None:
+    if answers_for_itself(model, "xgboost"):
+        return None
     if is_instance(model, "xgboost", "XGBClassifier"):
         if not model.__sklearn_is_fitted__():
             raise not_fitted(model)

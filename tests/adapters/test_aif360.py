@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fairness_shap_ext as fse
 from fairness_shap_adapters.aif360 import with_dataset
@@ -69,6 +69,43 @@ def test_a_grid_search_of_either_interface():
     check_adapter(older, X)
 
 
+def test_a_grid_searchs_predict_gives_its_labels_without_the_dropped_column():
+    model = inprocessing.GridSearchReduction(
+        "sex", LogisticRegression(), "DemographicParity", grid_size=3
+    ).fit(X, np.array(["no", "yes"])[y])
+    e = assert_explains(
+        model.predict,
+        rows,
+        lambda rows: model.predict(rows.assign(sex=0)),
+        "enumeration",
+        truth=(rows[[*"abc"]], None),
+    )
+    assert (e.output, e.positive_label) == ("decision", "yes")
+
+
+def test_a_grid_search_for_regression_is_refused():
+    model = inprocessing.GridSearchReduction(
+        "sex", LinearRegression(), "BoundedGroupLoss", 0.5, 2, loss="Square", min_val=0, max_val=1
+    ).fit(X, y)
+    with pytest.raises(TypeError, match="not a classifier"):
+        fse.adapt(model)
+
+
+def test_a_classic_reduction_takes_no_dataset():
+    model = classic.ExponentiatedGradientReduction(LogisticRegression(), "DemographicParity")
+    with pytest.raises(TypeError, match="needs no dataset"):
+        with_dataset(model, dataset(X, y))
+
+
+def test_a_classic_model_that_answers_in_flags_counts_1_as_favourable():
+    truth = dataset(X, 1 - y)
+    truth.favorable_label, truth.unfavorable_label = 2.0, 1.0
+    model = classic.MetaFairClassifier(tau=0, type="sr", seed=0).fit(truth)
+    assert np.mean(model.predict(truth).labels.ravel() == y) > 0.6
+    described = with_dataset(model, truth)
+    assert_explains(described, rows, lambda r: model.predict(dataset(r)).labels, "enumeration")
+
+
 def test_reweighing_keeps_the_fast_path():
     model = preprocessing.ReweighingMeta(LogisticRegression())
     model.fit(indexed, pd.Series(y, indexed.index))
@@ -94,6 +131,10 @@ def test_adversarial_debiasing_of_either_interface():
         described = with_dataset(older.fit(dataset(X, y)), dataset(X, y))
         assert_explains(described, rows, lambda r: older.predict(dataset(r)).scores, "enumeration")
         check_adapter(described, X)
+        np.random.random()  # noqa: NPY002
+        before = np.random.get_state()  # noqa: NPY002
+        described.probability(rows)  # which AIF360 starts by seeding the global generator
+        np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
 
 
 def test_a_classic_postprocessor_corrects_the_scores_that_it_is_given():

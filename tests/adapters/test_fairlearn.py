@@ -7,6 +7,8 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import fairness_shap_ext as fse
@@ -47,6 +49,19 @@ def test_a_random_mixture_is_cut_only_at_a_threshold_that_is_given(mixture):
         assert [rate.rate for rate in e.rates] == pytest.approx(list(decisions.groupby(sex).mean()))
 
 
+@pytest.mark.parametrize("first", [StandardScaler(), "passthrough"])
+def test_a_pipeline_that_ends_in_a_random_mixture_is_explained_by_its_expectation(first):
+    last = ExponentiatedGradient(LogisticRegression(), DemographicParity(), max_iter=8)
+    model = make_pipeline(first, last).fit(X, y, exponentiatedgradient__sensitive_features=sex)
+    assert (last.weights_ > 0.05).sum() > 1
+
+    def chance(rows):
+        return last._pmf_predict(model[:-1].transform(rows))
+
+    for given in (model, model.predict):
+        assert_explains(given, rows, chance, "enumeration", output="decision")
+
+
 def test_a_grid_search_keeps_its_best_members_fast_path():
     model = GridSearch(DecisionTreeClassifier(max_depth=3), DemographicParity(), grid_size=5)
     model.fit(X, y, sensitive_features=sex)
@@ -84,6 +99,18 @@ def test_a_threshold_optimizer_conforms_and_says_what_it_needs():
         fse.explain(fitted, X, y, game="accuracy")
     with pytest.raises(ValueError, match="no rule for the group X"):
         fse.explain(fitted, X, sensitive_features=np.where(sex == "F", "X", "M"))
+    with pytest.raises(ValueError, match="has missing values.*Leave those rows out"):
+        fse.explain(fitted, X, sensitive_features=pd.Series(sex).mask(X.index == 399))
+    chances = pd.DataFrame({"F": np.where(sex == "F", 0.8, 0.1)}).eval("M = 1 - F")
+    with pytest.raises(ValueError, match="probabilities of groups.*one known group"):
+        fse.explain(fitted, X, sensitive_features=fse.SoftGroups(chances))
+
+
+def test_a_threshold_optimizers_predict_stands_for_its_expectation():
+    fitted = optimizer(X, sex)
+    e = fse.explain(fitted.predict, rows, sensitive_features=sex[:ROWS])
+    chance = pd.Series(fitted._pmf_predict(rows, sensitive_features=sex[:ROWS])[:, 1])
+    assert [rate.rate for rate in e.rates] == pytest.approx(list(chance.groupby(sex[:ROWS]).mean()))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -98,6 +98,13 @@ def test_a_loss_by_name(loss, output):
     assert assert_explains(model, X, called(model), "enumeration").output == output
 
 
+def test_several_binary_logits_are_not_taken_for_those_of_a_softmax():
+    model = network(layers.Dense(3))
+    model.compile(loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    with pytest.raises(ValueError, match="Declare it"):
+        fse.adapt(model)
+
+
 def test_dropout_and_batch_norm_are_in_inference_mode():
     model = network(layers.BatchNormalization(), layers.Dropout(0.5), layers.Dense(1, "sigmoid"))
     check_adapter(model, X)

@@ -1,4 +1,6 @@
 import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -80,6 +82,37 @@ def test_logits_are_declared_or_told_by_a_loss(n_scores, loss, link):
         assert_explains(model, X, called(module, link), "enumeration")
         assert_explains(model, X, called(module), "enumeration", output="margin")
         check_adapter(model, X)
+
+
+@pytest.mark.parametrize(
+    ("n_scores", "loss"), [(3, nn.BCEWithLogitsLoss), (1, nn.CrossEntropyLoss)]
+)
+def test_a_loss_that_does_not_fit_the_output_tells_nothing(n_scores, loss):
+    module = Ending(n_scores, lambda scores: scores)
+    module.loss = loss()
+    with pytest.raises(ValueError, match="Declare it"):
+        fse.explain(module, X, sensitive_features=cases.groups_of(X))
+
+
+def test_a_call_that_ends_leaves_an_overlapping_one_in_eval_mode():
+    entered, released = ([threading.Event(), threading.Event()] for _ in range(2))
+
+    def wait(scores):
+        entered[len(scores) - 1].set()
+        assert released[len(scores) - 1].wait(60)
+        return scores * module.training
+
+    module = Ending(1, wait)
+    model, calls = fse.adapt(module, returns="logits"), []
+    with ThreadPoolExecutor(2) as pool:
+        for call in range(2):
+            calls.append(pool.submit(model.margin, X[: call + 1]))
+            assert entered[call].wait(60)
+        for call in range(2):
+            released[call].set()
+            calls[call].exception()
+    assert not any(call.result().any() for call in calls)
+    assert all(part.training for part in module.modules())
 
 
 def test_the_margin_of_a_sigmoid_is_its_logit():

@@ -316,3 +316,12 @@ def test_the_patch_keeps_shaps_signature_and_is_applied_once():
     # The same order as ours, since shap.Explainer hands its positional arguments over.
     ours = list(inspect.signature(fse.FairnessExplainer).parameters)
     assert list(inspect.signature(shap.Explainer).parameters) == [*ours[:-1], "kwargs"]
+
+
+@pytest.mark.parametrize("kind", [shap.LinearExplainer, shap.PermutationExplainer])
+def test_shaps_own_explainers_refuse_a_game_that_they_would_ignore(kind):
+    model = LogisticRegression().fit(X, Y) if kind is shap.LinearExplainer else score
+    with pytest.raises(TypeError, match=f"game was given to a {kind.__name__}"):
+        kind(model, X, game=PARITY)
+    with pytest.raises(TypeError, match="sensitive_features"):
+        kind(model, X)(X, sensitive_features=A)
