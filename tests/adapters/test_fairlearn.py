@@ -99,10 +99,10 @@ def test_a_threshold_optimizer_conforms_and_says_what_it_needs():
         fse.explain(fitted, X, y, game="accuracy")
     with pytest.raises(ValueError, match="no rule for the group X"):
         fse.explain(fitted, X, sensitive_features=np.where(sex == "F", "X", "M"))
-    with pytest.raises(ValueError, match="has missing values.*Leave those rows out"):
+    with pytest.raises(ValueError, match=r"has missing values.*Leave those rows out"):
         fse.explain(fitted, X, sensitive_features=pd.Series(sex).mask(X.index == 399))
     chances = pd.DataFrame({"F": np.where(sex == "F", 0.8, 0.1)}).eval("M = 1 - F")
-    with pytest.raises(ValueError, match="probabilities of groups.*one known group"):
+    with pytest.raises(ValueError, match=r"probabilities of groups.*one known group"):
         fse.explain(fitted, X, sensitive_features=fse.SoftGroups(chances))
 
 
