@@ -4,6 +4,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Literal
 
+OR_IN_MEMORY = "or pass a sample in memory, such as X.sample(frac=0.01).compute()."
+
 
 def is_dask(data: object) -> bool:
     return type(data).__module__.partition(".")[0] == "dask"
@@ -23,7 +25,7 @@ def refuse_dask(data: object, argument: str) -> None:
     if is_dask(data):
         raise TypeError(
             f"{argument} is a Dask {type(data).__name__}, which this call would have to gather. "
-            "Only explain, PerturbationMitigator's fit, predict and predict_proba take a Dask "
-            "DataFrame as X, and only p_rule, differential_fairness, group_accuracy and "
-            "group_calibration take Dask Series. Compute it first, or a sample of it."
+            "Compute it first, or a sample of it. Dask is taken by explain and by "
+            "PerturbationMitigator's fit, predict and predict_proba where X is a Dask DataFrame, "
+            "and by p_rule, differential_fairness, group_accuracy and group_calibration."
         )

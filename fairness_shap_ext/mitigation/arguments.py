@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
+from fairness_shap_ext.inputs.dask_collections import refuse_dask
 from fairness_shap_ext.inputs.people import People, read_people
 from fairness_shap_ext.inputs.table import Table, as_table
 
@@ -17,12 +18,19 @@ def read_rows(X: Any) -> Table:
     return as_table(X)
 
 
+def read_grouped_rows(
+    X: Any, y: Any, groups: Any, controls: Any, weights: Any
+) -> tuple[Table, People]:
+    table = read_rows(X)
+    people = read_targets(table, y, groups, controls, weights)
+    require_groups(groups)
+    return table, people
+
+
 def read_targets(table: Table, y: Any, groups: Any, controls: Any, weights: Any) -> People:
-    if y is None:
-        raise ValueError(
-            "PerturbationMitigator requires y to be passed, but the target y is None. "
-            "Pass the true labels."
-        )
+    require_labels(y)
+    refuse_dask(y, "y")
+    refuse_dask(weights, "sample_weight")
     y, groups, controls, weights = map(_sized, (y, groups, controls, weights))
     if getattr(y, "shape", None) == (table.n_rows, 1):
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
@@ -30,6 +38,14 @@ def read_targets(table: Table, y: Any, groups: Any, controls: Any, weights: Any)
     if isinstance(weights, np.ndarray) and weights.shape == (table.n_rows,) and not weights.any():
         raise ValueError("sample_weight is zero for every row. Give some row a positive weight.")
     return read_people(table, y, groups, controls, weights)
+
+
+def require_labels(y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            "PerturbationMitigator requires y to be passed, but the target y is None. "
+            "Pass the true labels."
+        )
 
 
 def require_groups(groups: Any) -> None:

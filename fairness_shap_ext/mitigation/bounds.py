@@ -1,5 +1,6 @@
 """A fairness bound as linear inequalities over the mean outputs of a game's cells."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations, product
@@ -10,10 +11,12 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from fairness_shap_ext.games import GameWeights
+from fairness_shap_ext.inputs.crowds import Crowds
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Floats
 
 MAX_INEQUALITIES = 20_000
+ROUNDING = 1e-12
 RATE_SLACK = 0.001  # how far `keep_rate` lets the overall rate move, or one row if that is more
 
 
@@ -37,7 +40,15 @@ class Bound:
 class Rates:
     """Each group's mean output in each stratum, and the overall mean of each class."""
 
-    def __init__(self, game: GameWeights, weights: Floats, n_classes: int, positive: int) -> None:
+    def __init__(
+        self,
+        game: GameWeights,
+        weights: Floats,
+        n_classes: int,
+        positive: int,
+        crowds: Crowds | None = None,
+    ) -> None:
+        """`crowds` are given where each row stands for many people."""
         self.game = game
         outside = weights.copy()
         outside[game.cells.indices] = 0
@@ -45,7 +56,8 @@ class Rates:
         self.cells = sparse.vstack([game.cells, rest], format="csr")  # the last holds other rows
         inside = game.cell_mass / game.cell_mass.sum() * (weights.sum() - outside.sum())
         self.cell_shares = np.append(inside, outside.sum()) / weights.sum()
-        self.largest_share = float(weights.max() / weights.sum())
+        heaviest = weights.max() if crowds is None else crowds.heaviest
+        self.largest_share = float(heaviest / weights.sum())
 
         rate, column, share = sparse.find(game.rates)
         if n_classes == 2:  # a selection rate is the positive class's, whichever the game reads
@@ -58,7 +70,9 @@ class Rates:
             self.cell_shares[None], sparse.eye_array(n_classes), format="csr"
         )
         # One over Kish's effective number of rows.
-        self.sparsity = self.of_means.power(2) @ np.repeat(self.cells.power(2).sum(1), n_classes)
+        squares = self.cells.power(2)
+        by_cell = squares.sum(1) if crowds is None else squares @ crowds.concentration
+        self.sparsity = self.of_means.power(2) @ np.repeat(by_cell, n_classes)
 
     def means(self, outputs: Floats) -> Floats:
         return np.asarray(self.cells @ outputs).ravel()
@@ -149,12 +163,23 @@ class Goal:
         matrix = (by_class[..., 1:] - by_class[..., :1]).reshape(len(by_class), -1)
         return matrix, self.limits - by_class[..., 0].sum(axis=1)
 
+    def tightened(self, by: Floats) -> "Goal":
+        """A copy with lower limits, whose misses are judged on the same scale."""
+        other = copy(self)
+        other.limits = self.limits - by
+        vars(other).pop("on_free_classes", None)
+        return other
+
     def excess(self, outputs: Floats) -> Floats:
         """By how much each inequality is missed; at most 0 where it is met."""
         excess: Floats = self.matrix @ self.rates.means(outputs) - self.limits
         margins = self.margins(outputs)
         excess[: len(margins)] += margins
         return excess
+
+    def miss(self, excess: Floats) -> float:
+        """The largest excess, in units of its room."""
+        return float(((excess - ROUNDING) / self.room).max())
 
     def margins(self, outputs: Floats) -> Floats:
         """What `confidence` holds back from each of the bound's inequalities."""

@@ -1,6 +1,6 @@
 """From checked options and raw rows to a repair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from fairness_shap_ext.games import weigh
 from fairness_shap_ext.inputs.classes import Classes, read_classes
+from fairness_shap_ext.inputs.crowds import Crowds
 from fairness_shap_ext.inputs.features import model_columns
 from fairness_shap_ext.inputs.messages import listing, warn
 from fairness_shap_ext.inputs.people import Levels, People
@@ -59,6 +60,7 @@ class Fitting:
     classes: Classes
     training: Training
     witnesses: tuple[Table, Scores] | None  # a few rows, and what the user's model said of them
+    is_sample: bool = False  # of the rows that the bound is promised on
 
     @cached_property
     def solver(self) -> DirectSolver | KnobSolver:
@@ -72,26 +74,20 @@ class Fitting:
         return QuantileSolver(training) if name == "quantile" else DirectSolver(training)
 
     def goal(self, bound: Bound) -> Goal:
-        options, training = self.options, self.training
-        return Goal(
-            training.rates,
-            bound,
-            training.original,
-            keep_rate=options.keep_rate,
-            confidence=options.confidence,
-        )
+        return replace(self.options, bound=bound).goal(self.training.rates, self.training.original)
 
     def solve(self, goal: Goal, strength: float | None = None) -> Candidate:
         """The original model if it meets the goal, and otherwise the solver's best."""
         if strength is not None:
             assert isinstance(self.solver, KnobSolver)
             return self.solver.at(goal, strength)
+        unchanged = self.unchanged(goal)
+        return unchanged if unchanged.is_acceptable else self.solver.solve(goal)
+
+    def unchanged(self, goal: Goal) -> Candidate:
         training = self.training
         verdict = training.judge(goal, training.original)
-        unchanged = Candidate(
-            None, 1.0, np.zeros(training.n_logits), None, training.original, *verdict
-        )
-        return unchanged if unchanged.is_acceptable else self.solver.solve(goal)
+        return Candidate(None, 1.0, np.zeros(training.n_logits), None, training.original, *verdict)
 
     def fingerprint(self) -> Fingerprint:
         """Taken on demand, which keeps `fit` fast but lets the user refit the model first."""
@@ -105,15 +101,24 @@ class Fitting:
         return Repair(self.layout, self.base, self.classes.values, *parts)
 
 
+def fit_rows(
+    options: Options, estimator: Any, table: Table, people: People, sample_weight: Any
+) -> tuple[Fitting, Goal, Candidate]:
+    """Prepare these rows, and solve for the options' own bound."""
+    fitting = prepare(options, estimator, table, people, sample_weight)
+    goal = fitting.goal(options.bound)
+    return fitting, goal, fitting.solve(goal, options.strength)
+
+
 def prepare(
-    options: Options, estimator: Any, table: Table, people: People, weight_column: Any
+    options: Options, estimator: Any, table: Table, people: People, sample_weight: Any
 ) -> Fitting:
-    """`weight_column` is the name of X's column of sample weights, if it has one."""
+    """`sample_weight` is as the user gave it, and matters only where it names a column of X."""
     assert people.labels is not None
     assert people.groups is not None
     not_features = {*people.labels.columns}
-    if weight_column is not None:
-        not_features.add(table.position(weight_column, "sample_weight"))
+    if isinstance(sample_weight, str):
+        not_features.add(table.position(sample_weight, "sample_weight"))
     fitted, frozen = estimator, not is_unfitted(estimator)
     if frozen:
         model = adapt(estimator)
@@ -212,6 +217,9 @@ def rates_of(options: Options, people: People, classes: Classes) -> Rates:
         positive = classes.require_positive("A ratio of selection rates")
     weights = np.ones(people.n_rows) if people.weights is None else people.weights
     game = weigh(options.game, people, classes)
+    if isinstance(people, Crowds):
+        sizes = people.headcounts(game.cells, game.rates).reshape(game.sizes.shape)
+        return Rates(replace(game, sizes=sizes), weights, len(classes.values), positive, people)
     return Rates(game, weights, len(classes.values), positive)
 
 

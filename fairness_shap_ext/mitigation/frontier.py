@@ -15,11 +15,12 @@ from fairness_shap_ext.inputs.classes import read_classes
 from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.people import People
 from fairness_shap_ext.inputs.table import Indices, Table
-from fairness_shap_ext.mitigation.bounds import Bound, Rates
+from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
 from fairness_shap_ext.mitigation.fitting import Fitting, rates_of
 from fairness_shap_ext.mitigation.repair import Corrected, Repair
 from fairness_shap_ext.mitigation.rule import probabilities
 from fairness_shap_ext.mitigation.solvers.direct import Direct
+from fairness_shap_ext.mitigation.training import Candidate
 from fairness_shap_ext.shapley.problem import Floats
 
 if TYPE_CHECKING:
@@ -96,6 +97,25 @@ class Frontier:
         return str(self.table.to_html(float_format="{:.4f}".format)) + note
 
 
+def require_traceable(fitting: Fitting | None, control_features: Any) -> Fitting:
+    if fitting is None:
+        raise ValueError(
+            "frontier needs the fitting rows, which are never saved, pickled or deep-copied. "
+            "Call fit again first."
+        )
+    if fitting.is_sample:
+        raise ValueError(
+            "frontier needs the fitting rows in memory, but this mitigator was fitted on a Dask "
+            "DataFrame. Fit it once for each bound, or choose one on a sample in memory."
+        )
+    if (control_features is None) != (fitting.training.controls is None):
+        had = "with" if control_features is None else "without"
+        raise ValueError(
+            f"The mitigator was fitted {had} control_features. Call frontier {had} them."
+        )
+    return fitting
+
+
 def trace_frontier(
     fitting: Fitting,
     table: Table,
@@ -120,11 +140,12 @@ def trace_frontier(
             if knob == "ratio"
             else replace(options.bound, slack=level)
         )
-        candidate = fitting.solve(fitting.goal(bound))
+        goal = fitting.goal(bound)
+        candidate = fitting.solve(goal)
         if not candidate.is_acceptable:
             unmet.append(level)
             continue
-        outcome = outcome_of(fitting, candidate)
+        outcome = outcome_of(fitting, goal, candidate)
         setting = {"min_ratio" if knob == "ratio" else "bound": level, "fit_gap": outcome.gap}
         rows.append(setting | held_out.measure(outcome.repair))
         models.append(as_mitigator(bound, outcome))
@@ -133,8 +154,8 @@ def trace_frontier(
     return Frontier(pd.DataFrame(rows), unmet, *described, models, is_soft)
 
 
-def outcome_of(fitting: Fitting, candidate: Any) -> Outcome:
-    rates, outputs = fitting.training.rates, candidate.outputs
+def outcome_of(fitting: Fitting, goal: Goal, candidate: Candidate) -> Outcome:
+    rates, outputs = goal.rates, candidate.outputs
     figures = rates.gap(outputs), rates.ratio(outputs), candidate.strength
     is_soft = fitting.training.groups.membership is not None
     return Outcome(fitting.repair(candidate), *figures, is_soft)

@@ -9,7 +9,6 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -20,16 +19,22 @@ from fairness_shap_ext.explanation.api import compare
 from fairness_shap_ext.explanation.comparison import Comparison
 from fairness_shap_ext.games import Game
 from fairness_shap_ext.inputs.classes import read_classes
-from fairness_shap_ext.inputs.messages import listing, warn
-from fairness_shap_ext.inputs.people import People, read_levels
-from fairness_shap_ext.inputs.table import Table
+from fairness_shap_ext.inputs.dask_collections import is_dask, on_dask
+from fairness_shap_ext.inputs.messages import listing
+from fairness_shap_ext.inputs.people import read_levels
 from fairness_shap_ext.mitigation import native, safety, saving
-from fairness_shap_ext.mitigation.arguments import read_rows, read_targets, require_groups
+from fairness_shap_ext.mitigation.arguments import read_grouped_rows, read_rows, read_targets
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.bounds import Bound
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint
-from fairness_shap_ext.mitigation.fitting import Fitting, prepare
-from fairness_shap_ext.mitigation.frontier import Frontier, Outcome, outcome_of, trace_frontier
+from fairness_shap_ext.mitigation.fitting import Fitting, fit_rows
+from fairness_shap_ext.mitigation.frontier import (
+    Frontier,
+    Outcome,
+    outcome_of,
+    require_traceable,
+    trace_frontier,
+)
 from fairness_shap_ext.mitigation.options import read_options
 from fairness_shap_ext.mitigation.repair import Corrected
 from fairness_shap_ext.mitigation.rule import Bounded
@@ -158,46 +163,49 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         control_features: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Learn the correction. The arguments are given as to `explain`."""
+        """Learn the correction. The arguments are given as to `explain`, on Dask too."""
         parameters = self.get_params(deep=False)
-        options = read_options(parameters)
+        options, estimator = read_options(parameters), self.estimator
         if sensitive_features is None and self.prot_attr is None:
             parameters["prot_attr"] = default_prot_attr(X)
-        if sensitive_features is None:
+        if sensitive_features is None and not is_dask(X):
             sensitive_features = groups_in_index(X, parameters["prot_attr"])
-        table, people = self._read(X, y, sensitive_features, control_features, sample_weight)
-        weight_column = sample_weight if isinstance(sample_weight, str) else None
-        fitting = prepare(options, self.estimator, table, people, weight_column)
-        goal = fitting.goal(options.bound)
-        candidate = fitting.solve(goal, options.strength)
+        rows = X, y, sensitive_features, control_features, sample_weight
+        if is_dask(X):
+            fitting, goal, candidate = on_dask("repairing").fit(options, estimator, *rows)
+        else:
+            table, people = read_grouped_rows(*rows)
+            fitting, goal, candidate = fit_rows(options, estimator, table, people, sample_weight)
         safety.require_acceptable(candidate, goal, options)
-        if options.strength is None and (small := goal.small_groups()):
-            warn(
-                f"{options.bound} holds on these rows, but says little of new ones for "
-                f"{listing(small)}. Merge small groups, or pass more rows."
-            )
         # Nothing is stored before this point, so that a failure leaves the last fit whole.
-        self._adopt(outcome_of(fitting, candidate), fitting.estimator, parameters)
+        self._adopt(outcome_of(fitting, goal, candidate), fitting.estimator, parameters)
         self._fitting: Fitting | None = fitting
         self._fingerprint: Fingerprint | None = None
         return self
 
-    def predict(
-        self, X: Any, *, sensitive_features: Any = None, random_state: Any = None
-    ) -> NDArray[Any]:
-        """Return the corrected decisions. fairlearn's `random_state` is accepted, and unused."""
+    def predict(self, X: Any, *, sensitive_features: Any = None, random_state: Any = None) -> Any:
+        """Return the corrected decisions: an array, or a lazy Series for a Dask DataFrame.
+
+        fairlearn's `random_state` is accepted, and unused.
+        """
+        check_is_fitted(self)
+        if is_dask(X):
+            return on_dask("predicting").predict(self._corrected, X, sensitive_features, False)
         given = self._inputs(X, sensitive_features)
         return np.asarray(self.classes_[self._corrected.decisions(*given)])
 
-    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Any:
         """Return the corrected scores, (rows, classes). They are no longer calibrated by group."""
-        given = self._inputs(X, sensitive_features)
-        return self._corrected.probabilities(*given)
+        check_is_fitted(self)
+        if is_dask(X):
+            return on_dask("predicting").predict(self._corrected, X, sensitive_features, True)
+        return self._corrected.probabilities(*self._inputs(X, sensitive_features))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """Return the accuracy of `predict`."""
+        check_is_fitted(self)
         given = self._inputs(X, sensitive_features)
         people = read_targets(read_rows(X), y, None, None, sample_weight)
         classes = self._corrected.repair.classes
@@ -233,22 +241,11 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         to the original model.
         """
         check_is_fitted(self)
-        if self._fitting is None:
-            raise ValueError(
-                "frontier needs the fitting rows, which are never saved, pickled or deep-copied. "
-                "Call fit again first."
-            )
-        if (control_features is None) != (self._fitting.training.controls is None):
-            had = "with" if control_features is None else "without"
-            raise ValueError(
-                f"The mitigator was fitted {had} control_features. Call frontier {had} them."
-            )
+        fitting = require_traceable(self._fitting, control_features)
         groups = self._groups(X, sensitive_features)
-        table, people = self._read(X, y, groups, control_features, sample_weight)
-        twin = self._twin()
-        return trace_frontier(
-            self._fitting, table, people, bounds, partial(partial, twin._at_bound)
-        )
+        table, people = read_grouped_rows(X, y, groups, control_features, sample_weight)
+        at_bound = partial(partial, self._twin()._at_bound)
+        return trace_frontier(fitting, table, people, bounds, at_bound)
 
     def as_model(self) -> Model:
         """Describe the corrected model to the library, as an adapter would."""
@@ -330,19 +327,10 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                 state["_fingerprint"] = self._fingerprinted()
         return state
 
-    def _read(
-        self, X: Any, y: Any, groups: Any, controls: Any, weights: Any
-    ) -> tuple[Table, People]:
-        table = read_rows(X)
-        people = read_targets(table, y, groups, controls, weights)
-        require_groups(groups)
-        return table, people
-
     def _groups(self, X: Any, given: Any) -> Any:
         return groups_in_index(X, self._fitted_with["prot_attr"]) if given is None else given
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, Any]:
-        check_is_fitted(self)
         table, groups = read_rows(X), None
         if self.reads_group_:
             given = self._groups(X, sensitive_features)

@@ -9,8 +9,9 @@ import numpy as np
 from fairness_shap_ext.conversions.from_fairlearn import as_game
 from fairness_shap_ext.games import Game
 from fairness_shap_ext.inputs.messages import listing, require_choice, require_number
-from fairness_shap_ext.mitigation.bounds import Bound
+from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
 from fairness_shap_ext.mitigation.rule import Bounded
+from fairness_shap_ext.shapley.problem import Floats
 
 DEFAULT_BOUND = 0.02
 _INPUTS = ("score", "features", "group")
@@ -31,6 +32,11 @@ class Options:
     strength: float | None
     allow_memorized: bool
     seed: int
+
+    def goal(self, rates: Rates, original: Floats) -> Goal:
+        return Goal(
+            rates, self.bound, original, keep_rate=self.keep_rate, confidence=self.confidence
+        )
 
 
 def read_options(given: dict[str, Any]) -> Options:

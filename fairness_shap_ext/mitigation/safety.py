@@ -81,6 +81,11 @@ def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> No
                 f"To meet {goal.bound}, the repair kept only {candidate.kept:.0%} of the model's "
                 "advantage over giving everyone the same decision. See looser bounds with frontier."
             )
+        if promised and (small := goal.small_groups()):
+            warn(
+                f"{options.bound} holds on these rows, but says little of new ones for "
+                f"{listing(small)}. Merge small groups, or pass more rows."
+            )
         return
     rates = goal.rates
     reached = f"a gap of {rates.gap(candidate.outputs):.4f}"

@@ -9,13 +9,12 @@ from scipy.optimize import minimize_scalar
 
 from fairness_shap_ext.inputs.people import Levels
 from fairness_shap_ext.inputs.table import Indices
-from fairness_shap_ext.mitigation.bounds import Goal, Rates
+from fairness_shap_ext.mitigation.bounds import ROUNDING, Goal, Rates
 from fairness_shap_ext.mitigation.encoding import Feature, Inputs
 from fairness_shap_ext.mitigation.rule import Rule, probabilities
 from fairness_shap_ext.shapley.problem import Floats
 
 _COLLAPSE = 0.2  # of the original model's chance that two people get different decisions
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,13 @@ class Training:
         rows = np.arange(0, len(self.labels), len(self.labels) // 2_000 + 1)
         centred = self.inputs.logits[rows] - self.centre
         spread = float(np.sqrt(np.mean(centred**2)))
-        if spread < _ROUNDING:
+        if spread < ROUNDING:
             return 1.0
 
         def loss(log_spread: float) -> float:
             fitted = probabilities(self.centre + centred * np.exp(log_spread) / spread)
             own = fitted[np.arange(len(rows)), self.labels[rows]]
-            return float(-self.weights[rows] @ np.log(own + _ROUNDING))
+            return float(-self.weights[rows] @ np.log(own + ROUNDING))
 
         best = minimize_scalar(loss, bounds=np.log([0.5, 5]), options={"xatol": 0.2})
         factor = float(np.exp(best.x)) / spread
@@ -90,7 +89,7 @@ class Training:
     def judge(self, goal: Goal, outputs: Floats) -> tuple[Floats, float, bool, float]:
         """The `excess`, `miss`, `collapsed` and `kept` of a candidate with these outputs."""
         excess = goal.excess(outputs)
-        miss = float(((excess - _ROUNDING) / goal.room).max())
+        miss = goal.miss(excess)
         (variety, saving), (had_variety, had_saving) = self._worth(outputs), self._original_worth
         # A saving within its sampling error is nothing to measure against.
         kept = saving / had_saving if had_saving > 0.5 / np.sqrt(len(outputs)) else 1.0
@@ -133,7 +132,7 @@ class Training:
             outputs = np.eye(outputs.shape[1]).take(decided, axis=0)
         shares = self.weights @ outputs / len(outputs)
         saving = self._constant_cost - float(np.vdot(self.costs, outputs))
-        return max(float(1 - shares @ shares) - _ROUNDING, 0.0), saving
+        return max(float(1 - shares @ shares) - ROUNDING, 0.0), saving
 
 
 def closest(candidates: list[Candidate]) -> Candidate:

@@ -1,10 +1,12 @@
 """Applicants, cut into partitions that are empty, lack a group or a class, or are tiny."""
 
+import os
 from itertools import pairwise
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 
 FEATURES = ["hours", "debt", "years", "noise"]
 
@@ -40,6 +42,23 @@ def partitioned(frame):
     n = len(frame)
     cuts = [0, 0, 3, 4, n // 10, n // 2, n // 2, n - n // 50, n]
     return in_pieces([frame.iloc[start:stop] for start, stop in pairwise(cuts)])
+
+
+def never_computed(X):
+    def fail(piece):
+        raise AssertionError("A partition was computed.")
+
+    return X.map_partitions(fail, meta=X._meta)
+
+
+def fatal_once(piece, folder, reading, partition_info=None):
+    """Kill the worker that reads the fifth partition for the given time."""
+    if partition_info["number"] == 4:
+        earlier = len(list(folder.iterdir()))
+        (folder / f"{earlier}-{os.getpid()}").touch()
+        if earlier + 1 == reading:
+            psutil.Process().kill()
+    return piece
 
 
 def curved(rows):

@@ -24,6 +24,7 @@ from tests.integrations.dask_rows import (  # noqa: E402
     assert_within_error,
     curved,
     in_pieces,
+    never_computed,
     partitioned,
 )
 
@@ -52,13 +53,23 @@ def both(model, y=None, rows=ROWS, split=SPLIT, **options):
     ("name", "options"),
     [
         ("boosted", {"output": "margin"}),
-        ("boosted", {"output": "margin", "y": "y", "game": "equal_opportunity", "sample_weight": "weight"}),
+        (
+            "boosted",
+            {"output": "margin", "y": "y", "game": "equal_opportunity", "sample_weight": "weight"},
+        ),
         ("boosted", {"output": "margin", "background": TRAIN, "method": "exact"}),
         ("forest", {"y": "y", "game": "accuracy", "sample_weight": "weight"}),
         ("forest", {"sensitive_features": ["sex", "region"], "reference": ("M", "west")}),
         ("graded", {"y": "grade", "game": "equalized_odds", "control_features": "region"}),
         ("linear", {"output": "margin", "y": "y", "game": "accuracy", "background": TRAIN}),
-        ("linear", {"output": "margin", "sample_weight": "weight", "feature_groups": {"work": ["hours", "years"]}}),
+        (
+            "linear",
+            {
+                "output": "margin",
+                "sample_weight": "weight",
+                "feature_groups": {"work": ["hours", "years"]},
+            },
+        ),
     ],
 )
 def test_sums_equal_those_in_memory(models, name, options):
@@ -111,7 +122,9 @@ def test_more_samples_are_drawn_until_the_tolerance_is_met():
     assert_within_error(ours, theirs)
     assert "on 16 " not in ours.method
     with pytest.warns(UserWarning, match="max_evals=200,000"):
-        stopped = fse.explain(model, SPLIT, sensitive_features="sex", tolerance=0.03, max_evals=200_000)
+        stopped = fse.explain(
+            model, SPLIT, sensitive_features="sex", tolerance=0.03, max_evals=200_000
+        )
     assert not stopped.converged
     assert stopped.n_evals <= 200_000
 
@@ -146,7 +159,9 @@ def test_a_stratum_that_lacks_a_group_is_nan_as_in_memory(models):
     assert_equal(*results)
 
 
-@pytest.mark.parametrize("final", [LogisticRegression(), GradientBoostingClassifier(n_estimators=5)])
+@pytest.mark.parametrize(
+    "final", [LogisticRegression(), GradientBoostingClassifier(n_estimators=5)]
+)
 def test_a_pipeline_credits_a_category_that_only_one_row_has(final):
     train = TRAIN.assign(region=TRAIN.region.mask((TRAIN.y == 1) & (TRAIN.noise > 0), "abroad"))
     encoder = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
@@ -161,8 +176,21 @@ def test_categories_are_settled_over_all_partitions():
     kinds = {"region": "category", "sex": "category"}
     split = in_pieces([piece.astype(kinds) for _, piece in rows.groupby(["sex", "region"])])
     split = split.map_partitions(lambda p: p, meta=dd.utils.clear_known_categories(split._meta))
-    model = Model(lambda X: X.region.cat.codes / 4 + (X.hours > 0) / 4, feature_names=["region", "hours"])
+    model = Model(
+        lambda X: X.region.cat.codes / 4 + (X.hours > 0) / 4, feature_names=["region", "hours"]
+    )
     assert_within_error(*both(model, None, split.compute(), split, tolerance=3e-3))
+
+
+def test_a_list_of_categories_that_misses_some_is_refused():
+    """Dask infers the list from the first partition, and then calls it known."""
+    pieces = [piece.astype({"region": "category"}) for _, piece in ROWS.groupby("region")]
+    split = in_pieces(pieces)
+    model = Model(lambda X: X.region.cat.codes / 2, feature_names=["region"])
+    with pytest.raises(ValueError, match=r"'region' holds '(south|west)'.*as_unknown"):
+        fse.explain(model, split, sensitive_features="sex")
+    split["region"] = split["region"].cat.as_unknown()
+    assert_same_game(*both(model, None, split.compute(), split))
 
 
 def test_a_black_box_is_called_by_one_thread_at_a_time():
@@ -179,13 +207,6 @@ def test_a_black_box_is_called_by_one_thread_at_a_time():
         assert fse.explain(model, SPLIT, sensitive_features="sex", tolerance=0.01).converged
 
 
-def never_computed():
-    def fail(piece):
-        raise AssertionError("A partition was computed.")
-
-    return SPLIT.map_partitions(fail, meta=SPLIT._meta)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -194,6 +215,8 @@ def never_computed():
         ({"feature_groups": "auto"}, "'auto' is not supported on a Dask"),
         ({"background": SPLIT[FEATURES]}, "background is a Dask DataFrame"),
         ({"sensitive_features": ROWS.sex}, "is a Series in memory"),
+        ({"sensitive_features": [4, 5]}, "is a list in memory"),
+        ({"sensitive_features": fse.SoftGroups([[0.2, 0.8]], ["F", "M"])}, "SoftGroups in memory"),
         ({"sensitive_features": "gender"}, "'gender', which is not a column"),
         ({"sensitive_features": SPLIT.sex.repartition(npartitions=2)}, "has 2 partitions"),
         ({"model": fse.RemoteModel(curved)}, "RemoteModel"),
@@ -201,7 +224,7 @@ def never_computed():
     ],
 )
 def test_what_is_not_supported_is_refused_before_any_work(options, message):
-    given = {"model": curved, "X": never_computed(), "sensitive_features": "sex"} | options
+    given = {"model": curved, "X": never_computed(SPLIT), "sensitive_features": "sex"} | options
     with pytest.raises((TypeError, ValueError), match=message):
         fse.explain(**given)
 
@@ -219,7 +242,7 @@ def test_what_is_not_supported_is_refused_before_any_work(options, message):
 )
 def test_other_entry_points_do_not_gather(call):
     with pytest.raises(TypeError, match="is a Dask"):
-        call(never_computed())
+        call(never_computed(SPLIT))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@ A game treats all rows of a kind alike. So one example of each, with the weight 
 population small enough for the in-memory readers, and has the same groups, classes and cells.
 """
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
@@ -85,6 +88,14 @@ def take_census(partitions: Partitions) -> Census:
     return census
 
 
+@contextmanager
+def without_repeated_warning() -> Iterator[None]:
+    """For weighing a game a second time, when its empty strata have been reported."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No rows for", UserWarning)
+        yield
+
+
 def read_weights(table: Table, sample_weight: Any) -> Floats:
     """At their own scale. In one partition they may all be 0."""
     if sample_weight is None:
@@ -98,10 +109,10 @@ def read_weights(table: Table, sample_weight: Any) -> Floats:
 
 def _census(frame: pd.DataFrame, _: int, roles: Roles, n_spread: int) -> Census:
     codes, kinds, examples, weights = _kinds_in(frame, roles)
-    sizes, mass, squares = (np.bincount(codes, weights**power) for power in range(3))
+    sizes, mass, squares = np.array([np.bincount(codes, weights**power) for power in range(3)])
     spread = np.linspace(0, len(frame) - 1, min(n_spread, len(frame))).astype(np.intp)
-    figures = sizes, mass, squares, float(weights.max())
-    return Census(kinds, frame.take(examples), *figures, frame.take(spread))  # type: ignore[arg-type]
+    heaviest = float(weights.max())
+    return Census(kinds, frame.take(examples), sizes, mass, squares, heaviest, frame.take(spread))
 
 
 def _merge_censuses(parts: list[Census]) -> Census:

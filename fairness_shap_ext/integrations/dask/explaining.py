@@ -10,10 +10,18 @@ from fairness_shap_ext.explanation.api import lineup_from
 from fairness_shap_ext.explanation.assembly import play
 from fairness_shap_ext.explanation.lineup import DEFAULT_MAX_HYBRIDS, Lineup
 from fairness_shap_ext.explanation.result import FairnessExplanation
-from fairness_shap_ext.games import Game
-from fairness_shap_ext.inputs.dask_collections import refuse_dask
+from fairness_shap_ext.games import Game, weigh
+from fairness_shap_ext.inputs.classes import Classes
+from fairness_shap_ext.inputs.crowds import Crowds
+from fairness_shap_ext.inputs.dask_collections import OR_IN_MEMORY, refuse_dask
 from fairness_shap_ext.inputs.players import read_players
-from fairness_shap_ext.integrations.dask.census import SPREAD_ROWS, Census, Register, take_census
+from fairness_shap_ext.integrations.dask.census import (
+    SPREAD_ROWS,
+    Census,
+    Register,
+    take_census,
+    without_repeated_warning,
+)
 from fairness_shap_ext.integrations.dask.exact import exact_seconds, solve_exactly
 from fairness_shap_ext.integrations.dask.job import Job, Source, parsed_once
 from fairness_shap_ext.integrations.dask.partitions import Partitions, stacked
@@ -26,7 +34,6 @@ from fairness_shap_ext.shapley.problem import Problem, Solution
 from fairness_shap_ext.shapley.standin import StandIn
 
 _DESCRIBING = ("y", "sensitive_features", "control_features", "sample_weight")
-_IN_MEMORY = "or pass a sample in memory, such as X.sample(frac=0.01).compute()."
 
 
 def explain(game: Game, given: Mapping[str, Any]) -> FairnessExplanation:
@@ -50,7 +57,19 @@ def explain(game: Game, given: Mapping[str, Any]) -> FairnessExplanation:
     lineup = _OverPartitions(
         **(vars(local) | {"subject": subject}), partitions=partitions, census=census, given=given
     )
-    return play(lineup, game, given["reference"], np.ones((1, 1)))[0]
+    explanation = play(lineup, game, given["reference"], np.ones((1, 1)))[0]
+    return _with_headcounts(explanation, game, people, classes)
+
+
+def _with_headcounts(
+    explanation: FairnessExplanation, game: Game, people: Crowds, classes: Classes
+) -> FairnessExplanation:
+    """The game counted each kind as one row."""
+    with without_repeated_warning():
+        weights = weigh(game, people, classes)
+    sizes = people.headcounts(weights.cells, weights.rates).tolist()
+    rates = [replace(rate, size=n) for rate, n in zip(explanation.rates, sizes, strict=True)]
+    return replace(explanation, rates=rates, n_unknown=weights.n_unknown and people.n_unknown)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +94,8 @@ class _OverPartitions(Lineup):
         if self.method == "exact":
             raise ValueError(
                 "On Dask, method='exact' needs a sum: the margin of trees or of a linear model, or "
-                f"a forest's probability, with trees of moderate depth. Use method='auto', {_IN_MEMORY}"
+                "a forest's probability, with trees of moderate depth. Use method='auto', "
+                + OR_IN_MEMORY
             )
         is_limited = self.given["max_evals"] is not None
         return solve_on_samples(problem, source, job, self.method, self.budget, is_limited)
@@ -122,7 +142,7 @@ def _require_supported(model: Model, background: Any, given: Mapping[str, Any]) 
     if isinstance(given["feature_groups"], str) and given["feature_groups"] == "auto":
         raise ValueError(
             "feature_groups='auto' is not supported on a Dask DataFrame. List the blocks as "
-            f"{{player: [columns]}}, {_IN_MEMORY}"
+            f"{{player: [columns]}}, {OR_IN_MEMORY}"
         )
     unsupported = {
         "marginalization='conditional'": given["marginalization"] == "conditional",
@@ -131,10 +151,10 @@ def _require_supported(model: Model, background: Any, given: Mapping[str, Any]) 
     for option, is_set in unsupported.items():
         if is_set:
             raise ValueError(
-                f"{option} is not supported on a Dask DataFrame. Leave it out, {_IN_MEMORY}"
+                f"{option} is not supported on a Dask DataFrame. Leave it out, {OR_IN_MEMORY}"
             )
     if model.reads_group:
         raise TypeError(
             "A model that reads each row's group cannot be explained on a Dask DataFrame. Make "
-            f"the group one of its columns, {_IN_MEMORY}"
+            f"the group one of its columns, {OR_IN_MEMORY}"
         )

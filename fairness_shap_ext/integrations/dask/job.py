@@ -14,6 +14,7 @@ from fairness_shap_ext.inputs.table import PandasTable
 from fairness_shap_ext.integrations.dask.census import Register
 from fairness_shap_ext.integrations.dask.partitions import (
     Partitions,
+    category_lists,
     chunks,
     stacked,
     with_categories,
@@ -63,11 +64,7 @@ class Job:
         """The rows of a joined partition, or of a background that is not X."""
         # Without its rows, the anchors still lend their dtypes.
         anchors = self.anchors if self.scorer.model.stages else self.anchors.iloc[:0]
-        lists = {
-            name: dtype.categories
-            for name, dtype in anchors.dtypes.items()
-            if isinstance(dtype, pd.CategoricalDtype)
-        }
+        lists = category_lists(anchors)
         for chunk in chunks(frame, self.width):
             if is_background:
                 strata, weights = np.full(len(chunk), len(self.mass) - 1), np.ones(len(chunk))

@@ -7,10 +7,10 @@ from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
-from dask.base import compute
 from dask.delayed import delayed
 
 from fairness_shap_ext.inputs.dask_collections import is_dask
+from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.inputs.table import PandasTable, Table, as_table
 
 _FAN_IN = 4
@@ -136,8 +136,10 @@ def _join(roles: Roles, *parts: Any) -> pd.DataFrame:
 
 
 def _require_names(given: Any, table: Table, argument: str) -> None:
-    names = given if isinstance(given, list | tuple) else [given]
-    if not 0 < len(names) <= table.n_columns or not all(isinstance(n, str | int) for n in names):
+    # A list of numbers could be read as values, by a partition with as many rows.
+    is_list = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
+    names = given if is_list else [given]
+    if not 0 < len(names) <= table.n_columns or not isinstance(names[0], str | int):
         raise TypeError(
             f"{argument} is a {type(given).__name__} in memory, but X is a Dask DataFrame. Pass "
             "the name of a column of X, or a Dask Series from the same frame."
@@ -148,27 +150,39 @@ def _require_names(given: Any, table: Table, argument: str) -> None:
 
 def _with_known_categories(X: Any) -> Any:
     """Give every partition the lists that ``X.compute()`` would have, as a model may read codes."""
-    unknown = [
-        name
-        for name, dtype in X.dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype) and not X[name].cat.known
-    ]
-    if not unknown:
+    lists = category_lists(X._meta)
+    if not lists:
         return X
-    listed = [delayed(_category_lists)(part) for part in X[unknown].to_delayed()]
-    relist = partial(with_categories, compute(reduced(listed, _all_categories))[0] or {})
+    if unknown := [name for name in lists if not X[name].cat.known]:
+        listed = [delayed(_lists_in)(part) for part in X[unknown].to_delayed()]
+        lists |= reduced(listed, _all_categories).compute() or {}
+    relist = partial(with_categories, lists)
     return X.map_partitions(relist, meta=relist(X._meta), enforce_metadata=False)
+
+
+def category_lists(frame: pd.DataFrame) -> dict[Hashable, Any]:
+    return {
+        name: dtype.categories
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+    }
 
 
 def with_categories(lists: Mapping[Hashable, Any], frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.copy(deep=False)
-    for name, categories in lists.items():
-        if name in frame:
-            frame[name] = frame[name].astype("category").cat.set_categories(categories)
+    for name in filter(frame.__contains__, lists):
+        column = frame[name].astype("category")
+        frame[name] = column.cat.set_categories(lists[name])
+        if len(lost := column[frame[name].isna()].dropna()):
+            raise ValueError(
+                f"Column {name!r} holds {listing(lost.unique())} in some partitions, but Dask's "
+                "list of its categories does not, as when it is taken from the first partition. "
+                f"Clear it with X[{name!r}] = X[{name!r}].cat.as_unknown()."
+            )
     return frame
 
 
-def _category_lists(frame: pd.DataFrame) -> dict[Hashable, Any] | None:
+def _lists_in(frame: pd.DataFrame) -> dict[Hashable, Any] | None:
     lists = {name: column.astype("category").cat.categories for name, column in frame.items()}
     return lists if len(frame) else None
 

@@ -16,7 +16,7 @@ from fairness_shap_ext.models import adapt
 from fairness_shap_ext.shapley.blackbox import Scores
 
 
-def predict(corrected: Corrected, X: Any, sensitive_features: Any, *, proba: bool) -> Any:
+def predict(corrected: Corrected, X: Any, sensitive_features: Any, proba: bool) -> Any:
     """A Series of decisions, or a frame with a column for each class."""
     layout = corrected.repair.layout
     groups = None if layout.groups is None else sensitive_features
@@ -24,7 +24,9 @@ def predict(corrected: Corrected, X: Any, sensitive_features: Any, *, proba: boo
     layout.locate(PandasTable(X._meta))  # these two refuse now what every task would refuse later
     if groups is None:
         layout.membership(None)
-    shipment = ship((corrected, partitions.roles), adapt(corrected.estimator))
+    shipment = ship(
+        (corrected, partitions.roles), adapt(corrected.estimator), corrected.perturbation
+    )
     meta = _answers(partitions.joined._meta, corrected, partitions.roles, proba)
     return partitions.joined.map_partitions(
         _predict, shipment, proba, meta=meta, enforce_metadata=False

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import cloudpickle
 from dask.delayed import delayed
 
+from fairness_shap_ext.inputs.dask_collections import OR_IN_MEMORY
 from fairness_shap_ext.models import Model
 from fairness_shap_ext.models.remote import RemoteModel
 
@@ -36,16 +37,17 @@ class Shipment(Generic[Cargo]):
             yield self._cargo
 
 
-def ship(cargo: object, model: Model) -> Any:
-    """One node of the graph, which all tasks share. `model` describes the one in `cargo`."""
+def ship(cargo: object, model: Model, perturbation: object = None) -> Any:
+    """One node of the graph, which all tasks share. The other arguments are what `cargo` calls."""
     require_local(model)
     # Only a model that gives trees promises to be safe in threads.
-    return delayed(Shipment(cargo, thread_safe=model.trees is not None), traverse=False)
+    thread_safe = model.trees is not None and perturbation is None
+    return delayed(Shipment(cargo, thread_safe), traverse=False)
 
 
 def require_local(model: Model) -> None:
     if isinstance(model.raw, RemoteModel):
         raise TypeError(
             "The model is a RemoteModel, whose budget and answers cannot be shared among Dask's "
-            "workers. Pass a sample in memory, such as X.sample(frac=0.01).compute()."
+            f"workers. Pass the model itself, {OR_IN_MEMORY}"
         )
