@@ -162,7 +162,8 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         attributes = read_attributes(
             sensitive_features, self.strength, self.constraints, table, people, classes
         )
-        encoder = Encoder.fitted(table, self._columns(table, people, attributes, sample_weight))
+        with np.errstate(over="ignore"):  # `_encoded` names the column
+            encoder = Encoder.fitted(table, self._columns(table, people, attributes, sample_weight))
         if not encoder.design.width:
             raise ValueError(
                 "X has no feature to learn from, besides sensitive columns and text whose values "
@@ -170,7 +171,8 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
             )
         weights = np.ones(table.n_rows) if people.weights is None else people.weights
         start = np.zeros((table.n_rows, len(classes.values) - 1))
-        task = Task(encoder.matrix(table), classes.of_row, weights, start)
+        matrix = _encoded(encoder, table, [feature.column for feature in encoder.features])
+        task = Task(matrix, classes.of_row, weights, start)
         layers, history = self._train(task, attributes, classes, seed)
 
         # Nothing is stored before this point, so that a failure leaves the last fit whole.
@@ -191,7 +193,9 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         table = read_rows(X)
         # In double precision, so that a row's score does not depend on the rows beside it.
         network = Network.with_weights(self._layers)
-        return probabilities(predict_all(network, self._encoder.matrix(table, self._locate(table))))
+        return probabilities(
+            predict_all(network, _encoded(self._encoder, table, self._locate(table)))
+        )
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's likeliest class. No group is needed."""
@@ -293,6 +297,20 @@ class FairAdversarialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
                 f"{self.n_features_in_:,} features as input. Pass the columns of fitting."
             )
         return read
+
+
+def _encoded(encoder: Encoder, table: Table, positions: list[int]) -> NDArray[np.float32]:
+    """The network's inputs. One that overflows single precision would make scores NaN."""
+    with np.errstate(over="ignore"):
+        matrix = encoder.matrix(table, positions)
+    if (overflows := np.isinf(matrix).any(axis=0)).any():
+        widths = [1 if count is None else count for count in encoder.design.n_categories]
+        names = [table.labels[column] for column in np.repeat(positions, widths)[overflows]]
+        raise ValueError(
+            f"X has numbers too large for single precision in {listing(names)}. "
+            "Rescale them, or pass NaN where they stand for a missing value."
+        )
+    return matrix
 
 
 def _read_classes(people: People, positive_label: Any) -> Classes:

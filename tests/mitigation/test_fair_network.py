@@ -233,6 +233,18 @@ def test_bad_input_is_refused_by_name(options, error, message):
         token(**options)
 
 
+def test_a_number_that_overflows_is_refused_and_infinity_is_missing():
+    def with_area(value):
+        return X.assign(area=X["area"].mask(X.index == 7, value))[X.columns[::-1]]
+
+    network = token()
+    for call in (token, network.predict):
+        with pytest.raises(ValueError, match=r"too large for single precision in 'area'\."):
+            call(with_area(1e300))
+    infinite, missing = (network.predict_proba(with_area(value)) for value in (np.inf, np.nan))
+    np.testing.assert_array_equal(infinite, missing)
+
+
 def test_the_plot_draws_the_history_on_the_axes_given():
     network = token(X.rename(columns={"sex": r"$\sex$"}), groups=[r"$\sex$", "race"])
     figure, ax = plt.subplots()
