@@ -132,5 +132,5 @@ def _before_and_after(values: fse.Comparison) -> plt.Figure:
     games = {"Accuracy": values.accuracy, f"Parity, {original.contrasts[0]}": values}
     for (left, right), (title, game) in zip(axes, games.items(), strict=True):
         waterfall(game.original, 0, left, order=order, title=f"{title}: original")
-        waterfall(game.corrected, 0, right, order=order, title=f"{title}: sex suppressed")
+        waterfall(game.corrected, 0, right, order=order, title=f"{title}: suppressed")
     return figure

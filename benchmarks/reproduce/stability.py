@@ -119,11 +119,21 @@ def _counts(found: pd.DataFrame) -> str:
             for k in range(len(_BINS))
         ]
         binned = runs["accuracy"][runs["bin"] >= 0]
-        figures = (
-            [f"{binned.mean():.1f}", f"{binned.std():.1f}"] if len(binned) > 1 else [NOTHING] * 2
-        )
+        figures = [
+            NOTHING if np.isnan(value) else f"{value:.1f}"
+            for value in binned.agg(["max", "mean", "std"])
+        ]
         rows.append([GAMES[game], data, method, len(runs), *counts, *figures])
-    header = ["Game", "Data", "Method", "Runs", *_BINS, "Mean accuracy, %", "Standard deviation"]
+    header = [
+        "Game",
+        "Data",
+        "Method",
+        "Runs",
+        *_BINS,
+        "Best accuracy, %",
+        "Mean",
+        "Standard deviation",
+    ]
     return table("Table 4: runs in each interval of the gap, ours (the paper's)", header, rows)
 
 

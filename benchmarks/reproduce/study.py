@@ -84,7 +84,9 @@ def person(study: Study, seed: int) -> dict:
     for name, model, versus in zip(
         (*_MODELS, _CHANGE), (classical, fair, fair), (None, None, classical), strict=True
     ):
-        e = fse.explain_local(model, row, background=population, versus=versus, progress=False)
+        e = fse.explain_local(
+            model, row, background=population, versus=versus, method="exact", progress=False
+        )
         found[name] = [*e.values[0, read].tolist(), float(e.base_values[0])]
     return {
         "groups": [*rows.test.X[rows.sensitive].cat.categories],
