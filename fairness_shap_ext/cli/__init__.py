@@ -4,6 +4,7 @@ import io
 import sys
 import traceback
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
 from fairness_shap_ext.cli.errors import (
@@ -15,15 +16,22 @@ from fairness_shap_ext.cli.errors import (
     say,
 )
 from fairness_shap_ext.cli.files import require_inputs
+from fairness_shap_ext.cli.isolation import run_isolated
 from fairness_shap_ext.cli.parser import build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code."""
+    """Run one command, and return its exit code. Given `arguments`, it stays in this process."""
     try:
         options = build_parser().parse_args(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if arguments is None and getattr(options, "model", None):
+        return run_isolated(_run, options)
+    return _run(options)
+
+
+def _run(options: Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a group's name may not fit the terminal's code
         is_unset = sys.stdout.encoding == "ascii"  # as in the C locale
         sys.stdout.reconfigure(encoding="utf-8" if is_unset else None, errors="backslashreplace")

@@ -1,5 +1,6 @@
 """Load a model from its file, through the adapters."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,17 @@ def load_model(
             f"--model {path} is of no known kind. Expected XGBoost (.json, .ubj), LightGBM "
             "(.txt), CatBoost (.cbm), .skops, .keras, .pt2, .pkl or .joblib."
         )
-    described = adapt(model, returns=returns, classes=classes)
+    try:
+        described = adapt(model, returns=returns, classes=classes)
+        dtypes = hook.column_dtypes(model=model)
+    except (LookupError, json.JSONDecodeError, UnicodeError) as error:
+        raise InputError(
+            f"--model {path} loads, but its description is damaged ({type(error).__name__}: "
+            f"{first_line(error)}). Save it again."
+        ) from error
     # An audit can refit only the framework's own object.
     given = described if returns or classes else model
-    return Loaded(given, described, hook.column_dtypes(model=model))
+    return Loaded(given, described, dtypes)
 
 
 def _unpickle(path: Path, allow_code: bool) -> Any:

@@ -238,9 +238,9 @@ def test_ctrl_c_while_writing_leaves_nothing(run, data, monkeypatch):
 
 def test_ctrl_c_inside_duckdb_is_an_interruption_too(run, monkeypatch):
     def long_query(_options):
-        database = duckdb.connect()
+        database = duckdb.connect(config={"threads": 1})  # with more it may finish the query first
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-        database.sql("SELECT sum(hash(range)) FROM range(20_000_000_000)").fetchall()
+        database.sql("SELECT sum(hash(range)) FROM range(2_000_000_000)").fetchall()
 
     monkeypatch.setattr(commands, "demo", long_query)
     assert run("demo").code == 130
