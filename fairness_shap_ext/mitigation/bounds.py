@@ -70,8 +70,8 @@ class Rates:
             self.cell_shares[None], sparse.eye_array(n_classes), format="csr"
         )
         # One over Kish's effective number of rows.
-        squares = self.cells.power(2)
-        by_cell = squares.sum(1) if crowds is None else squares @ crowds.concentration
+        self._concentration = np.ones(len(weights)) if crowds is None else crowds.concentration
+        by_cell = self.cells.power(2) @ self._concentration
         self.sparsity = self.of_means.power(2) @ np.repeat(by_cell, n_classes)
 
     def means(self, outputs: Floats) -> Floats:
@@ -82,13 +82,26 @@ class Rates:
         rates = (self.of_means @ self.means(outputs)).reshape(self.game.mass.shape)
         return np.where(self.game.mass > 0, rates, np.nan)
 
-    def variances(self, outputs: Floats) -> Floats:
-        """Of each rate, from one sample of people to the next; never 0 for want of rows.
+    def errors(self, sums: sparse.csr_array, outputs: Floats) -> Floats:
+        """The standard errors of ``sums @ rates``, from one sample of people to the next.
 
-        Rates that share rows move together, so adding their variances errs on the safe side.
+        Rates that share rows move together, as where groups are probabilities. No error is 0 for
+        want of rows.
         """
-        first, second = (self.of_means @ self.means(outputs**power) for power in (1, 2))
-        return np.asarray((np.maximum(second - first**2, 0) + self.sparsity) * self.sparsity)
+        shares, n_rows = self._of_outputs, len(outputs)
+        rows = shares.indices // outputs.shape[1]
+        centres = np.repeat(shares @ outputs.ravel(), np.diff(shares.indptr))
+        pulls = shares.data * (outputs.ravel()[shares.indices] - centres)
+        pulls *= np.sqrt(self._concentration[rows])
+        by_row = sparse.csr_array((pulls, rows, shares.indptr), (shares.shape[0], n_rows))
+        covariance = by_row @ by_row.T + sparse.diags_array(self.sparsity**2)
+        return np.asarray(np.sqrt(((sums @ covariance) * sums).sum(axis=1)))
+
+    @cached_property
+    def _of_outputs(self) -> sparse.csr_array:
+        """(rates, rows * classes)."""
+        each_class = sparse.eye_array(self.overall.shape[0])
+        return self.of_means @ sparse.kron(self.cells, each_class, format="csr")
 
     @cached_property
     def pairs(self) -> Indices:
@@ -103,6 +116,11 @@ class Rates:
         starts = len(self.game.groups) * np.arange(len(present))
         by_stratum = (permutations(start + g, 2) for start, g in zip(starts, present, strict=True))
         return np.array([pair for pairs in by_stratum for pair in pairs]).T
+
+    def differences(self, ratio: float = 1.0) -> sparse.csr_array:
+        """(pairs, rates): ``ratio * first - second``."""
+        each = sparse.eye_array(self.game.mass.size, format="csr")
+        return ratio * each[self.pairs[0]] - each[self.pairs[1]]
 
     def gap(self, outputs: Floats) -> float:
         """The largest difference between two groups in one stratum."""
@@ -185,8 +203,7 @@ class Goal:
         """What `confidence` holds back from each of the bound's inequalities."""
         if self.confidence is None:
             return np.zeros(0)
-        errors = np.sqrt(self._over_rates.power(2) @ self.rates.variances(outputs))
-        return np.asarray(ndtri(self.confidence) * errors)
+        return np.asarray(ndtri(self.confidence) * self.rates.errors(self._over_rates, outputs))
 
     def small_groups(self) -> list[str]:
         """Those where one person, or half the sampling error, outweighs the bound."""
@@ -198,10 +215,10 @@ class Goal:
 
 
 def _inequalities(rates: Rates, bound: Bound) -> sparse.csr_array:
+    if bound.kind != "overall":
+        return rates.differences(bound.ratio)
     mass = rates.game.mass
     each = sparse.eye_array(mass.size, format="csr")
-    if bound.kind != "overall":
-        return bound.ratio * each[rates.pairs[0]] - each[rates.pairs[1]]
     present = np.unique(rates.pairs)
     shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
     blocks = [sparse.coo_array(row) for row in shares[:, None]]

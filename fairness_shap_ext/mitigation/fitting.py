@@ -10,31 +10,24 @@ from fairness_shap_ext.games import weigh
 from fairness_shap_ext.inputs.classes import Classes, read_classes
 from fairness_shap_ext.inputs.crowds import Crowds
 from fairness_shap_ext.inputs.features import model_columns
-from fairness_shap_ext.inputs.messages import listing, warn
-from fairness_shap_ext.inputs.people import Levels, People
+from fairness_shap_ext.inputs.people import People
 from fairness_shap_ext.inputs.table import Table, as_table
 from fairness_shap_ext.mitigation import safety
 from fairness_shap_ext.mitigation.base import (
     Base,
     choose_base,
     cross_fitted_scores,
-    dropped_columns,
     every_class,
     fitted_copy,
     is_unfitted,
-    runs_without,
     score_rows,
 )
 from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
-from fairness_shap_ext.mitigation.encoding import (
-    Inputs,
-    describe_features,
-    encode,
-    gives_group_away,
-)
+from fairness_shap_ext.mitigation.columns import choose_layout
+from fairness_shap_ext.mitigation.encoding import Inputs, encode
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint, take_fingerprint
 from fairness_shap_ext.mitigation.options import Options
-from fairness_shap_ext.mitigation.repair import Layout, Repair, group_key
+from fairness_shap_ext.mitigation.repair import Layout, Repair
 from fairness_shap_ext.mitigation.rule import Rule
 from fairness_shap_ext.mitigation.solvers.adversarial import AdversarialSolver
 from fairness_shap_ext.mitigation.solvers.direct import DirectSolver
@@ -46,6 +39,17 @@ from fairness_shap_ext.shapley.blackbox import Scores
 from fairness_shap_ext.shapley.standin import agree
 
 _WITNESSES = 32
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A repair, and its figures on the fitting rows."""
+
+    repair: Repair
+    gap: float
+    ratio: float
+    strength: float | None
+    soft_groups: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,14 +104,22 @@ class Fitting:
         parts = candidate.correction, candidate.scale, candidate.offset
         return Repair(self.layout, self.base, self.classes.values, *parts)
 
+    def outcome(self, goal: Goal, candidate: Candidate) -> Outcome:
+        rates, outputs = goal.rates, candidate.outputs
+        figures = rates.gap(outputs), rates.ratio(outputs), candidate.strength
+        is_soft = self.training.groups.membership is not None
+        return Outcome(self.repair(candidate), *figures, is_soft)
+
 
 def fit_rows(
     options: Options, estimator: Any, table: Table, people: People, sample_weight: Any
-) -> tuple[Fitting, Goal, Candidate]:
+) -> tuple[Fitting, Outcome]:
     """Prepare these rows, and solve for the options' own bound."""
     fitting = prepare(options, estimator, table, people, sample_weight)
     goal = fitting.goal(options.bound)
-    return fitting, goal, fitting.solve(goal, options.strength)
+    candidate = fitting.solve(goal, options.strength)
+    safety.require_acceptable(candidate, goal, options)
+    return fitting, fitting.outcome(goal, candidate)
 
 
 def prepare(
@@ -160,43 +172,10 @@ def prepare(
     decided = options.output == "decision"
     original = every_class(scorer.finish(scores)) if decided else base.probabilities(scores)
 
-    readable = [*base_columns, *(people.controls.columns if people.controls else ())]
-    sensitive = _sensitive_columns(table, readable, people.groups)
-    in_base = [position for position, column in enumerate(base_columns) if column in sensitive]
-    is_read = bool(in_base) and safety.reads_columns(scorer, pool, in_base)
-    if is_read and "group" not in options.inputs:
-        warn(
-            f"The estimator itself reads {listing(pool.labels[p] for p in in_base)}, which is "
-            "sensitive or gives the group away, so the corrected model does too. For a model that "
-            "is blind to the group, fit the estimator without it."
-        )
-    # A function does not list its columns, and a Pipeline lists those that it drops.
-    dropped = {base_columns[position] for position in dropped_columns(scorer, pool)}
-    not_features |= dropped - set(readable[len(base_columns) :])  # a named control stays
-    unwanted = not_features if is_read else not_features | sensitive
-    spare = [position for position, column in enumerate(base_columns) if column in unwanted]
-    unread = spare if spare and table.names and runs_without(scorer, pool, spare) else []
-    chosen = (
-        sorted(set(readable) - sensitive - not_features) if "features" in options.inputs else []
-    )
-    members, group, shares = people.groups.members(np.flatnonzero(people.groups.codes >= 0))
-    mass = np.bincount(group, shares * weights[members], len(people.groups.values))
-    layout = Layout(
-        names=None if table.names is None else table.labels,
-        width=table.n_columns,
-        base_columns=base_columns,
-        unread=[base_columns[position] for position in unread],
-        features=describe_features(table, chosen),
-        groups=[*map(group_key, people.groups.values)] if "group" in options.inputs else None,
-        group_shares=mass / mass.sum(),
-    )
-    inputs = Inputs(
-        base.logits(scores),
-        encode(layout.features, table, chosen),
-        layout.membership(people.groups),
-    )
+    layout = choose_layout(options.inputs, scorer, table, people, base_columns, not_features)
+    features = encode(layout.features, table, [feature.column for feature in layout.features])
     training = Training(
-        inputs=inputs,
+        inputs=Inputs(base.logits(scores), features, layout.membership(people.groups)),
         features=layout.features,
         reads_score="score" in options.inputs,
         labels=classes.of_row,
@@ -241,16 +220,3 @@ def _require_solver_fits(options: Options, people: People, n_classes: int) -> No
         raise ValueError(
             f"solver='quantile' gives plain demographic parity, not {game}. Pass another solver."
         )
-
-
-def _sensitive_columns(table: Table, columns: list[int], groups: Levels) -> set[int]:
-    title, labels = groups.title, table.labels
-    parts = f", {title[1:-1]}, " if title.startswith("(") else ""  # of an intersection
-    return {
-        column
-        for column in columns
-        if column in groups.columns
-        or labels[column] == title
-        or f", {labels[column]}, " in parts
-        or gives_group_away(table, column, groups)
-    }

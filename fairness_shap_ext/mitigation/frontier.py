@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from fairness_shap_ext.inputs.classes import read_classes
 from fairness_shap_ext.inputs.messages import require_number
 from fairness_shap_ext.inputs.people import People
 from fairness_shap_ext.inputs.table import Indices, Table
-from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
-from fairness_shap_ext.mitigation.fitting import Fitting, rates_of
+from fairness_shap_ext.mitigation.bounds import Bound, Rates
+from fairness_shap_ext.mitigation.fitting import Fitting, Outcome, rates_of
 from fairness_shap_ext.mitigation.repair import Corrected, Repair
 from fairness_shap_ext.mitigation.rule import probabilities
 from fairness_shap_ext.mitigation.solvers.direct import Direct
-from fairness_shap_ext.mitigation.training import Candidate
 from fairness_shap_ext.shapley.problem import Floats
 
 if TYPE_CHECKING:
@@ -28,18 +28,7 @@ if TYPE_CHECKING:
 
 N_POINTS = 20
 _TIGHTEST_GAP, _TIGHTEST_RATIO = 0.005, 0.99
-_ALPHA = 0.05
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A repair, and its figures on the fitting rows."""
-
-    repair: Repair
-    gap: float
-    ratio: float
-    strength: float | None
-    soft_groups: bool = False
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,12 +42,14 @@ class Frontier:
     table : pandas.DataFrame
         A row for each bound that could be met: the ``bound`` (or ``min_ratio``), and ``fit_gap``
         on the fitting rows. Then, on the held-out rows, ``gap``, ``accuracy`` and ``cost``, each
-        with a 95% interval in ``_low`` and ``_high``, and ``ratio`` and ``selection_rate``.
+        with an interval in ``_low`` and ``_high``, and ``ratio`` and ``selection_rate``.
     unmet : list of float
         The bounds that could not be met.
     game, output, threshold
         What is bounded, and the cut-off t that prices a false positive at t and a false negative
         at 1 - t.
+    confidence : float
+        The level of the intervals.
     soft_groups : bool
         Whether the held-out rows' groups were probabilities, so that every gap is an estimate.
     """
@@ -68,8 +59,9 @@ class Frontier:
     game: str
     output: str
     threshold: float
+    confidence: float
+    soft_groups: bool
     _models: Sequence[Callable[[], Any]]
-    soft_groups: bool = False
 
     def __len__(self) -> int:
         return len(self._models)
@@ -121,13 +113,17 @@ def trace_frontier(
     table: Table,
     people: People,
     bounds: Sequence[float] | None,
-    as_mitigator: Callable[[Bound, Outcome], Callable[[], Any]],
+    confidence: float | None,
+    as_mitigator: Callable[[Bound, Outcome], Any],
 ) -> Frontier:
     options, training = fitting.options, fitting.training
     knob = "ratio" if options.bound.ratio < 1 or options.bound.kind == "ratio" else "slack"
     levels = _default_levels(fitting, knob) if bounds is None else list(np.ravel(bounds).tolist())
     for level in levels:
         require_number("bounds", level, 0, 1)
+    if confidence is None:
+        confidence = options.confidence or _CONFIDENCE
+    require_number("confidence", confidence, 0.5, 0.9999)
     n_classes = training.n_logits + 1
     classes = read_classes(fitting.classes.values, n_classes, people.labels, options.positive_label)
     assert classes.of_row is not None
@@ -145,20 +141,13 @@ def trace_frontier(
         if not candidate.is_acceptable:
             unmet.append(level)
             continue
-        outcome = outcome_of(fitting, goal, candidate)
+        outcome = fitting.outcome(goal, candidate)
         setting = {"min_ratio" if knob == "ratio" else "bound": level, "fit_gap": outcome.gap}
-        rows.append(setting | held_out.measure(outcome.repair))
-        models.append(as_mitigator(bound, outcome))
+        rows.append(setting | held_out.measure(outcome.repair, 1 - confidence))
+        models.append(partial(as_mitigator, bound, outcome))
     described = options.game.name, options.output, fitting.base.threshold
     is_soft = people.groups is not None and people.groups.membership is not None
-    return Frontier(pd.DataFrame(rows), unmet, *described, models, is_soft)
-
-
-def outcome_of(fitting: Fitting, goal: Goal, candidate: Candidate) -> Outcome:
-    rates, outputs = goal.rates, candidate.outputs
-    figures = rates.gap(outputs), rates.ratio(outputs), candidate.strength
-    is_soft = fitting.training.groups.membership is not None
-    return Outcome(fitting.repair(candidate), *figures, is_soft)
+    return Frontier(pd.DataFrame(rows), unmet, *described, confidence, is_soft, models)
 
 
 def _default_levels(fitting: Fitting, knob: str) -> list[float]:
@@ -178,13 +167,13 @@ class _HeldOut:
     ) -> None:
         self._fitting, self._rates, self._labels = fitting, rates, labels
         weights = np.ones(table.n_rows) if people.weights is None else people.weights
-        self._shares = weights / weights.sum()
+        self._shares, self._differences = weights / weights.sum(), rates.differences()
         blank = Repair(fitting.layout, fitting.base, fitting.classes.values, None, 1.0, np.zeros(1))
         self._original = Corrected(blank, fitting.estimator, fitting.options.perturbation)
         self._scores, self._inputs = self._original.read(table, people.groups)
         self._shared: dict[int, Floats] = {}  # what several repairs have in common
 
-    def measure(self, repair: Repair) -> dict[str, float]:
+    def measure(self, repair: Repair, alpha: float) -> dict[str, float]:
         rule, rates, given = self._fitting.training.rule, self._rates, (self._scores, self._inputs)
         if repair.correction is None:
             decisions, chances = (
@@ -200,9 +189,7 @@ class _HeldOut:
 
         # Every pair's interval holds at once (Bonferroni), and so the largest gap's does.
         first, second = rates.of(outputs).ravel()[rates.pairs]
-        reach = -ndtri(_ALPHA / len(first)) * np.sqrt(
-            rates.variances(outputs)[rates.pairs].sum(axis=0)
-        )
+        reach = -ndtri(alpha / len(first)) * rates.errors(self._differences, outputs)
         figures = {
             "gap": (first - second).max(),
             "gap_low": max((first - second - reach).max(), 0),
@@ -211,7 +198,7 @@ class _HeldOut:
         costs = rule.costs(decisions, self._labels)
         for name, values in (("accuracy", 1.0 * (decisions == self._labels)), ("cost", costs)):
             mean = self._shares @ values
-            half = -ndtri(_ALPHA / 2) * np.sqrt(self._shares**2 @ (values - mean) ** 2)
+            half = -ndtri(alpha / 2) * np.sqrt(self._shares**2 @ (values - mean) ** 2)
             figures |= {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}
         selected = self._shares @ (decisions == self._fitting.classes.positive)
         return figures | {"ratio": rates.ratio(outputs), "selection_rate": selected}

@@ -29,9 +29,8 @@ def plot_frontier(frontier: Frontier, measure: str | None, ax: Axes | None) -> A
     reach = {
         n: [table[n] - table[f"{n}_low"], table[f"{n}_high"] - table[n]] for n in ("gap", measure)
     }
-    ax.errorbar(
-        x, y, reach[measure], reach["gap"], "none", ecolor=_BARS, lw=0.8, label="95% intervals"
-    )
+    label = f"{100 * frontier.confidence:g}% intervals"
+    ax.errorbar(x, y, reach[measure], reach["gap"], "none", ecolor=_BARS, lw=0.8, label=label)
     setting = table.columns[0]
     ax.plot(x, y, "o-", color=_LINE, markersize=4, label=f"Repairs, labelled by row and {setting}")
     step = -(-len(table) // _LABELS)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from fairness_shap_ext.conversions.from_aif360 import default_prot_attr, groups_in_index
-from fairness_shap_ext.conversions.from_fairlearn import as_moment
 from fairness_shap_ext.explanation.api import compare
 from fairness_shap_ext.explanation.comparison import Comparison
 from fairness_shap_ext.games import Game
@@ -22,20 +20,14 @@ from fairness_shap_ext.inputs.classes import read_classes
 from fairness_shap_ext.inputs.dask_collections import is_dask, on_dask
 from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.inputs.people import read_levels
-from fairness_shap_ext.mitigation import native, safety, saving
+from fairness_shap_ext.mitigation import native, saving
 from fairness_shap_ext.mitigation.arguments import read_grouped_rows, read_rows, read_targets
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.bounds import Bound
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint
-from fairness_shap_ext.mitigation.fitting import Fitting, fit_rows
-from fairness_shap_ext.mitigation.frontier import (
-    Frontier,
-    Outcome,
-    outcome_of,
-    require_traceable,
-    trace_frontier,
-)
-from fairness_shap_ext.mitigation.options import read_options
+from fairness_shap_ext.mitigation.fitting import Fitting, Outcome, fit_rows
+from fairness_shap_ext.mitigation.frontier import Frontier, require_traceable, trace_frontier
+from fairness_shap_ext.mitigation.options import read_options, with_bound
 from fairness_shap_ext.mitigation.repair import Corrected
 from fairness_shap_ext.mitigation.rule import Bounded
 from fairness_shap_ext.models import Model
@@ -172,13 +164,12 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             sensitive_features = groups_in_index(X, parameters["prot_attr"])
         rows = X, y, sensitive_features, control_features, sample_weight
         if is_dask(X):
-            fitting, goal, candidate = on_dask("repairing").fit(options, estimator, *rows)
+            fitting, outcome = on_dask("repairing").fit(options, estimator, *rows)
         else:
             table, people = read_grouped_rows(*rows)
-            fitting, goal, candidate = fit_rows(options, estimator, table, people, sample_weight)
-        safety.require_acceptable(candidate, goal, options)
+            fitting, outcome = fit_rows(options, estimator, table, people, sample_weight)
         # Nothing is stored before this point, so that a failure leaves the last fit whole.
-        self._adopt(outcome_of(fitting, goal, candidate), fitting.estimator, parameters)
+        self._adopt(outcome, fitting.estimator, parameters)
         self._fitting: Fitting | None = fitting
         self._fingerprint: Fingerprint | None = None
         return self
@@ -234,18 +225,20 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         control_features: Any = None,
         sample_weight: Any = None,
         bounds: Sequence[float] | None = None,
+        confidence: float | None = None,
     ) -> Frontier:
         """Solve again for a range of bounds, and measure each repair on these held-out rows.
 
         `bounds` are ratios where the mitigator's own is one. Default: twenty, from near parity
-        to the original model.
+        to the original model. `confidence` is the level of the intervals; default the mitigator's
+        own, or else 0.95.
         """
         check_is_fitted(self)
         fitting = require_traceable(self._fitting, control_features)
         groups = self._groups(X, sensitive_features)
         table, people = read_grouped_rows(X, y, groups, control_features, sample_weight)
-        at_bound = partial(partial, self._twin()._at_bound)
-        return trace_frontier(fitting, table, people, bounds, at_bound)
+        as_now = self._copy()  # a later fit must not change the frontier's mitigators
+        return trace_frontier(fitting, table, people, bounds, confidence, as_now._at_bound)
 
     def as_model(self) -> Model:
         """Describe the corrected model to the library, as an adapter would."""
@@ -301,8 +294,7 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def __sklearn_clone__(self) -> Self:
         """As scikit-learn clones, but a fitted estimator stays as it is."""
-        bare = object.__new__(type(self))
-        bare.__dict__ = self.__dict__ | {"estimator": None, "perturbation": None}
+        bare = self._copy(estimator=None, perturbation=None)
         cloned: Self = BaseEstimator.__sklearn_clone__(bare)
         cloned.estimator = clone(self.estimator) if is_unfitted(self.estimator) else self.estimator
         cloned.perturbation = self.perturbation  # only ever a pattern for copies
@@ -354,22 +346,15 @@ class PerturbationMitigator(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             self.feature_names_in_ = np.array(names, object)
         return self
 
-    def _twin(self) -> Self:
-        """A copy with the options of the last fit, which shares the fitting rows."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__ | self._fitted_with
-        return twin
+    def _copy(self, **changed: Any) -> Self:
+        """Unlike `copy.copy`, it keeps the fitting rows."""
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__ | changed
+        return other
 
     def _at_bound(self, bound: Bound, outcome: Outcome) -> Self:
-        other = self._twin()
-        if bound.kind == "overall":
-            other.constraints = as_moment(type(self.constraints).__name__, bound.slack, bound.ratio)
-        elif bound.kind == "ratio":
-            other.min_ratio = bound.ratio
-        else:
-            other.bound = bound.slack
-        other.strength = None
-        return other._adopt(outcome, self.estimator_, other.get_params(deep=False))
+        parameters = with_bound(self._fitted_with, bound)
+        return self._copy(**parameters)._adopt(outcome, self.estimator_, parameters)
 
     def _fingerprinted(self) -> Fingerprint:
         if self._fingerprint is not None:

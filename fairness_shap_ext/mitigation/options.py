@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairness_shap_ext.conversions.from_fairlearn import as_game
+from fairness_shap_ext.conversions.from_fairlearn import as_game, as_moment
 from fairness_shap_ext.games import Game
 from fairness_shap_ext.inputs.messages import listing, require_choice, require_number
 from fairness_shap_ext.mitigation.bounds import Bound, Goal, Rates
@@ -79,6 +79,15 @@ def read_options(given: dict[str, Any]) -> Options:
         strength=None if given["strength"] is None else float(given["strength"]),
         **{name: given[name] for name in (*same, "solver", "allow_memorized")},
     )
+
+
+def with_bound(given: dict[str, Any], bound: Bound) -> dict[str, Any]:
+    """The same options, but for another bound of the same kind."""
+    given = given | {"strength": None}
+    if bound.kind == "overall":
+        name = type(given["constraints"]).__name__
+        return given | {"constraints": as_moment(name, bound.slack, bound.ratio)}
+    return given | ({"min_ratio": bound.ratio} if bound.kind == "ratio" else {"bound": bound.slack})
 
 
 def _read_game(constraints: Any) -> Game:

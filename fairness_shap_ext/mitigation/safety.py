@@ -9,14 +9,12 @@ from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import describe_features, encode
 from fairness_shap_ext.mitigation.options import Options
 from fairness_shap_ext.mitigation.training import Candidate
-from fairness_shap_ext.models.scoring import Scorer
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.trees.boosting import bin_edges, cross_fit, to_bins
 
 # Errors as a share of those of always guessing the commonest class.
 _NEAR_PERFECT = 0.02
 _SUSPECT = 0.25
-_PROBES = 256
 _LITTLE_KEPT = 1 / 3
 
 
@@ -63,14 +61,6 @@ def _honest_error(labels: Indices, pool: Table, seed: int) -> float:
         for model, rows in zip(models, folds, strict=True)
     ]
     return float(np.mean(np.hstack(guesses).argmax(axis=0) != labels[np.concatenate(folds)]))
-
-
-def reads_columns(scorer: Scorer, pool: Table, columns: list[int]) -> bool:
-    """Whether the model's scores move when only these columns are shuffled."""
-    rows, others = np.random.default_rng(0).integers(pool.n_rows, size=(2, _PROBES))
-    both = [np.append(rows, others if c in columns else rows) for c in range(pool.n_columns)]
-    before, after = np.split(scorer.scores(pool.mix(both)), 2)
-    return not np.allclose(before, after, atol=1e-6)
 
 
 def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> None:

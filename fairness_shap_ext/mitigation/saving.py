@@ -14,7 +14,7 @@ from fairness_shap_ext.inputs.messages import listing
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.fingerprint import Fingerprint, another_model
-from fairness_shap_ext.mitigation.frontier import Outcome
+from fairness_shap_ext.mitigation.fitting import Outcome
 from fairness_shap_ext.mitigation.repair import Corrected, Repair
 from fairness_shap_ext.mitigation.solvers.direct import Direct
 from fairness_shap_ext.mitigation.solvers.learned import Learned

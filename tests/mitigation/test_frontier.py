@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fairlearn.metrics import demographic_parity_ratio, equalized_odds_difference
 from fairlearn.reductions import DemographicParity
+from scipy.stats import norm
 
 from tests.mitigation.loans import MODEL, X, gap, loans, repair, sex
 
@@ -50,6 +51,30 @@ def test_intervals_cover_the_population_about_as_often_as_they_claim():
     assert 0.9 <= np.mean(covered) <= 0.985
 
 
+@pytest.mark.parametrize(
+    ("own", "asked", "level"), [(None, None, 0.95), (0.9, None, 0.9), (0.9, 0.995, 0.995)]
+)
+def test_intervals_are_at_the_level_asked_for(own, asked, level):
+    frontier = frontier_of(repair(bound=0.1, confidence=own), bounds=0.1, confidence=asked)
+    row, z = frontier.table.iloc[0], norm.interval(level)[1]
+    decisions = frontier[0].predict(X_NEW)
+    error = np.std(decisions == Y_NEW) / np.sqrt(len(X_NEW))
+    assert row.accuracy_high - row.accuracy == pytest.approx(z * error)
+    groups = [decisions[np.asarray(SEX_NEW) == group] for group in np.unique(SEX_NEW)]
+    error = np.sqrt(sum(group.var() / len(group) for group in groups))
+    assert row.gap_high - row.gap == pytest.approx(z * error, rel=0.01)
+    assert f"{100 * level:g}% intervals" in frontier.plot().get_legend_handles_labels()[1]
+
+
+def test_a_later_fit_leaves_a_frontier_as_it_was():
+    m = repair()
+    frontier = frontier_of(m, bounds=0.05)
+    before = frontier[0].predict(X_NEW)
+    m.set_params(bound=0.2, threshold=0.3).fit(X_NEW, Y_NEW, sensitive_features=SEX_NEW)
+    assert (frontier[0].bound, frontier[0].threshold) == (0.05, None)
+    np.testing.assert_array_equal(frontier[0].predict(X_NEW), before)
+
+
 def test_ratios_moments_and_other_games_keep_their_meaning():
     frontier = frontier_of(repair(min_ratio=0.9), bounds=[0.8, 0.95])
     assert frontier.table["min_ratio"].tolist() == [0.95, 0.8]
@@ -82,6 +107,8 @@ def test_the_plot_draws_the_measure_that_the_cut_off_implies(threshold, measure)
     assert measure in ax.get_ylabel().lower()
 
 
-def test_a_bound_that_is_no_share_is_refused():
+def test_a_bound_or_a_level_that_is_no_share_is_refused():
     with pytest.raises(ValueError, match="bounds"):
         frontier_of(repair(), bounds=[0.02, 5])
+    with pytest.raises(ValueError, match="confidence"):
+        frontier_of(repair(), confidence=95)

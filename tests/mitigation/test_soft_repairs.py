@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from scipy.special import expit
+from scipy.special import expit, ndtri
 from sklearn.model_selection import cross_validate
 
 import fairness_shap_ext as fse
@@ -78,6 +78,19 @@ def test_the_frontier_measures_weighted_gaps():
     expected = soft_gap(frontier[0].predict(X_NEW), SHARES_NEW)
     assert frontier.table["gap"][0] == pytest.approx(expected)
     assert "Groups are probabilities" in repr(frontier)
+
+
+def test_sampling_errors_are_those_of_groups_that_share_their_rows():
+    """The two rates move together, so their gap is several times surer than either."""
+    vague = pd.DataFrame({"a": 0.3 + 0.4 * SHARES["a"], "other": 0.7 - 0.4 * SHARES["a"]})
+    groups = fse.SoftGroups(vague)
+    m = loans.repair(model, X, y, groups, confidence=0.99)
+    times = np.random.default_rng(0).poisson(size=(1_000, len(X)))  # a bootstrap
+    rates = (times * m.predict(X)) @ vague.to_numpy() / (times @ vague.to_numpy())
+    error = np.std(rates[:, 0] - rates[:, 1])
+    assert m.gap_ + ndtri(0.99) * error == pytest.approx(0.02, rel=0.15)
+    row = m.frontier(X, y, sensitive_features=groups, bounds=0.02).table.iloc[0]
+    assert row.gap_high - row.gap == pytest.approx(ndtri(0.995) * error, rel=0.1)
 
 
 @pytest.mark.parametrize(

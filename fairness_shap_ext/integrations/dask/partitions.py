@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import dask.dataframe as dd
 import pandas as pd
@@ -86,16 +87,16 @@ class Partitions:
 
     def each(self, work: Callable[..., Any], *shared: Any) -> list[Any]:
         """The lazy ``work(partition, its number, *shared)``, or None where it has no rows."""
-        task = delayed(partial(_unless_empty, work), name=work.__name__)
         shared = tuple(delayed(argument, traverse=False) for argument in shared)
-        return [task(part, n, *shared) for n, part in enumerate(self.joined.to_delayed())]
+        parts = enumerate(self.joined.to_delayed())
+        return [_task(_unless_empty, work, part, number, *shared) for number, part in parts]
 
 
 def reduced(parts: list[Any], combine: Callable[[list[Any]], Any]) -> Any:
     """Combine lazy results in a fixed tree, so that rounding does not depend on the workers."""
-    task = delayed(partial(_without_empty, combine), name=combine.__name__)
     while len(parts) > 1:
-        parts = [task(*parts[start : start + _FAN_IN]) for start in range(0, len(parts), _FAN_IN)]
+        batches = (parts[start : start + _FAN_IN] for start in range(0, len(parts), _FAN_IN))
+        parts = [_task(_without_empty, combine, *batch) for batch in batches]
     return parts[0]
 
 
@@ -107,6 +108,11 @@ def chunks(frame: pd.DataFrame, width: int) -> Iterator[pd.DataFrame]:
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
+
+
+def _task(wrapper: Callable[..., Any], work: Callable[..., Any], *arguments: Any) -> Any:
+    """Named for `work`, since the scheduler estimates a task's cost from others of its name."""
+    return delayed(wrapper)(work, *arguments, dask_key_name=f"{work.__name__}-{uuid4().hex}")
 
 
 def _unless_empty(work: Callable[..., Any], frame: pd.DataFrame, *rest: Any) -> Any:

@@ -27,9 +27,10 @@ from fairness_shap_ext.integrations.dask.strata import Drawn, Lines, join_draws,
 from fairness_shap_ext.mitigation.arguments import require_labels
 from fairness_shap_ext.mitigation.base import is_unfitted
 from fairness_shap_ext.mitigation.bounds import Goal, Rates
-from fairness_shap_ext.mitigation.fitting import Fitting, fit_rows, prepare, rates_of
+from fairness_shap_ext.mitigation.fitting import Fitting, Outcome, fit_rows, prepare, rates_of
 from fairness_shap_ext.mitigation.options import Options
 from fairness_shap_ext.mitigation.repair import Corrected
+from fairness_shap_ext.mitigation.safety import require_acceptable
 from fairness_shap_ext.mitigation.training import Candidate, closest
 from fairness_shap_ext.models import adapt
 from fairness_shap_ext.shapley.problem import Floats
@@ -44,8 +45,8 @@ _CAUTION = 0.02  # of the room, for each answer that has missed
 
 def fit(
     options: Options, estimator: Any, X: Any, y: Any, groups: Any, controls: Any, weights: Any
-) -> tuple[Fitting, Goal, Candidate]:
-    """The sample's fitting; the goal over all rows; and the best answer, as judged by it."""
+) -> tuple[Fitting, Outcome]:
+    """The sample's fitting, and the best repair with its figures on all rows."""
     _require_supported(options, estimator, y, groups)
     partitions = Partitions.of(
         X, y=y, sensitive_features=groups, control_features=controls, sample_weight=weights
@@ -65,7 +66,9 @@ def fit(
         original, outputs = _measure(fitting, candidate, partitions, census, register)
         return options.goal(rates, original), original, outputs
 
-    return fitting, *_search(fitting, judge)
+    goal, best = _search(fitting, judge)
+    require_acceptable(best, goal, options)
+    return fitting, fitting.outcome(goal, best)
 
 
 def _search(
