@@ -12,6 +12,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from fairness_shap_ext.auditing import phrases, tables
 from fairness_shap_ext.auditing.findings import Alternatives, Drivers, Estimate, Findings
@@ -192,7 +193,8 @@ def _label(ax: Axes, text: str, x: float, y: float, *, rightwards: bool) -> None
 def _label_apart(ax: Axes, labels: list[tuple[str, float, float]]) -> None:
     """Give each point the first corner that is free, or no label if none is."""
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
-    taken: list[Any] = []
+    dots = ax.transData.transform([point for _, *point in labels])
+    taken = [Bbox([dot, dot]).padded(3) for dot in dots]
     for text, x, y in labels:
         for across, up in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
             sides = {"ha": "left" if across > 0 else "right", "va": "bottom" if up > 0 else "top"}

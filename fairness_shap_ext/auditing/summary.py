@@ -3,7 +3,7 @@
 import textwrap
 
 from fairness_shap_ext.auditing import phrases, tables
-from fairness_shap_ext.auditing.findings import Findings, Gap
+from fairness_shap_ext.auditing.findings import Alternatives, Findings, Gap
 from fairness_shap_ext.auditing.phrases import percent, points
 from fairness_shap_ext.explanation import wording
 
@@ -94,6 +94,12 @@ def _disparity(found: Findings) -> list[str]:
             f"Not compared, for having fewer than {found.scope.min_count} rows: "
             f"{'; '.join(left[:_MOST_NAMED])}{more}."
         )
+    has_totals = found.drivers or found.alternatives or len(found.disparities) > 1
+    if has_totals and any(group.selection_rate is None for group in finest.groups):
+        sentences.append(
+            "A withheld group still counts in the totals, so subtraction can reveal its outcomes. "
+            "Merge it with another before this report goes to anyone who may not see the data."
+        )
     return sentences
 
 
@@ -156,7 +162,6 @@ def _alternative(found: Findings) -> list[str]:
     if repairs is None:
         return [f"The search for an alternative gave none. {found.skipped['alternatives']}"]
     old, new, aim = repairs.original, repairs.chosen, f"{points(repairs.bound)} points"
-    finest = [s for s in repairs.shifts if s.title == repairs.shifts[-1].title]
     if (old.gap, old.accuracy) == (new.gap, new.accuracy) and new.bound == repairs.bound:
         return [
             f"The model's gap was already within {aim} on the rows set aside for fitting a "
@@ -175,14 +180,28 @@ def _alternative(found: Findings) -> list[str]:
     )
     if new.gap.value >= old.gap.value:
         sentences.append("So it did not narrow the gap on new rows.")
-    rates = [(s.selection_rate, s.group) for s in finest if s.selection_rate]
-    rates = [(rate, group) for rate, group in rates if group not in repairs.unbounded]
-    ranked = sorted((rate.difference.value, group) for rate, group in rates)
-    if len(ranked) > 1:
-        (least, loser), (most, gainer) = ranked[0], ranked[-1]
+    elif new.bound is not None and round(new.gap.value, 3) > new.bound:
         sentences.append(
-            f"The rate of favourable decisions changes by {phrases.signed(most)} points for "
-            f"{gainer}, by {phrases.signed(least)} for {loser}, and by "
-            f"{phrases.signed(new.selection_rate - old.selection_rate)} overall."
+            f"That is over the bound of {points(new.bound)} points that it met in fitting."
         )
+    return sentences + _who_gains(repairs)
+
+
+def _who_gains(repairs: Alternatives) -> list[str]:
+    finest = [s for s in repairs.shifts if s.title == repairs.shifts[-1].title]
+    changes = {s.group: s.selection_rate.difference for s in finest if s.selection_rate}
+    ranked = sorted((c.value, g) for g, c in changes.items() if g not in repairs.unbounded)
+    if len(ranked) < 2:
+        return []
+    (least, loser), (most, gainer) = ranked[0], ranked[-1]
+    overall = repairs.chosen.selection_rate - repairs.original.selection_rate
+    sentences = [
+        f"The rate of favourable decisions changes by {phrases.signed(most)} points for {gainer}, "
+        f"by {phrases.signed(least)} for {loser}, and by {phrases.signed(overall)} overall."
+    ]
+    # No bound protects a small group, so it may be the one that pays most.
+    losses = [(c.value, g) for g, c in changes.items() if c.value < least and (c.high or 0) < 0]
+    if losses:
+        loss, group = min(losses)
+        sentences.append(f"The small group {group} loses more: {points(-loss)} points.")
     return sentences

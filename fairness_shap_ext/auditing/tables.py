@@ -150,6 +150,13 @@ def features(found: Findings, drivers: Drivers) -> Table:
     return Table(caption, header, [list(row) for row in zip(*columns, strict=True)])
 
 
+def largest_error(drivers: Drivers) -> float:
+    """The Monte Carlo error of any value that `features` lists."""
+    c = drivers.contrast
+    rows = (drivers.decisions, c), (drivers.probabilities, c), (drivers.accuracy, 0)
+    return max(float(e.std_error[row].max()) for e, row in rows if e is not None)
+
+
 def other_contrasts(found: Findings, drivers: Drivers) -> Table | None:
     e = drivers.decisions
     defined = np.flatnonzero(~np.isnan(e.total)).tolist()
@@ -194,10 +201,12 @@ def frontier(found: Alternatives) -> Table:
     return Table(f"Repairs on {found.n_held_out:,} held-out rows", header, rows)
 
 
-def shifts(found: Alternatives) -> list[Table]:
+def shifts(found: Findings, repairs: Alternatives) -> list[Table]:
+    small = {(d.title, g.name) for d in found.disparities for g in d.groups if g.small}
     by_title: dict[str, list[list[Cell]]] = {}
-    for shift in found.shifts:
-        cells = [Cell(shift.group), Cell(count(shift.count))]
+    for shift in repairs.shifts:
+        mark = "small" if (shift.title, shift.group) in small else ""
+        cells = [Cell(shift.group, mark), Cell(count(shift.count))]
         if rate := shift.selection_rate:
             cells += [_figure(shift.gain, count), _figure(shift.lose, count)]
             cells += [Cell(percent(rate.before)), Cell(percent(rate.after))]
