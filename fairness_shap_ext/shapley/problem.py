@@ -89,11 +89,8 @@ class LocalSolution:
     def plus(self, other: "LocalSolution") -> "LocalSolution":
         """The sum of two exact solutions."""
         method = " and ".join(dict.fromkeys([self.method, other.method]))
-        base, n_evals = (
-            self.background_mean + other.background_mean,
-            max(self.n_evals, other.n_evals),
-        )
-        return self.exact(self.values + other.values, base, method, n_evals)
+        values, base = self.values + other.values, self.background_mean + other.background_mean
+        return self.exact(values, base, method, max(self.n_evals, other.n_evals))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from fairness_shap_ext.shapley.trees.binning import BinnedTrees, Bins
 from fairness_shap_ext.shapley.walks import Walks
 
 _BLOCK = 128  # rows or walks that advance together
+_TILE_BINS = 2**17  # stay in the cache while every tree reads them
 _COLUMN, _CUT, _MISSING_LEFT, _RIGHT = range(4)
 
 
@@ -47,17 +48,23 @@ def branches(trees: BinnedTrees, bins: Bins, players: Players) -> Branches:
     )
 
 
-@kernel
 def score_hybrids(trees: Branches, by_player: Indices) -> Floats:
     """The scores of rows whose player p is taken from ``by_player[p]``, or all from a lone row."""
-    splits, category_left, value, roots, first_scores, intercept, bins, of_column = trees
-    n_rows = by_player.shape[1]
-    mixed = np.empty((n_rows, bins.shape[1]), np.int32)
-    scores = np.empty((n_rows, len(intercept)))
+    columns = np.arange(trees.bins.shape[1])
+    scores = np.empty((by_player.shape[1], len(trees.intercept)))
+    size = max(_TILE_BINS // len(columns), _BLOCK)
+    for first in range(0, len(scores), size):
+        rows = by_player[:, first : first + size]
+        mixed = trees.bins[rows[0] if len(rows) == 1 else (rows[trees.of_column].T, columns)]
+        _score_rows(trees, np.ascontiguousarray(mixed), scores[first : first + size])
+    return scores
+
+
+@kernel
+def _score_rows(trees: Branches, mixed: Bins, scores: Floats) -> None:
+    splits, category_left, value, roots, first_scores, intercept, _, _ = trees
+    n_rows = len(mixed)
     for row in range(n_rows):
-        for column in range(bins.shape[1]):
-            player = min(of_column[column], len(by_player) - 1)
-            mixed[row, column] = bins[by_player[player, row], column]
         for score in range(len(intercept)):
             scores[row, score] = intercept[score]
     active = np.empty((_BLOCK, 2), np.uint32)  # row, node
@@ -83,7 +90,6 @@ def score_hybrids(trees: Branches, by_player: Indices) -> Floats:
                     active[kept, 0], active[kept, 1] = row, right + left * (node + 1 - right)
                     kept += np.uint64(1)
                 count = int(kept)
-    return scores
 
 
 @kernel

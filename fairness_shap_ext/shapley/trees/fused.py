@@ -123,7 +123,7 @@ def _nanoseconds(trees: BinnedTrees, n_words: int, n_players: int) -> tuple[floa
     """
     depth = trees.nodes.depth
     steps = np.count_nonzero(depth == 0) * depth[trees.nodes.column < 0].mean()
-    return 0.6 * n_words, steps * np.clip(32 / n_players, 0.25, 2.5)
+    return 0.6 * n_words, steps * np.clip(32 / n_players, 0.05, 2.5)
 
 
 @kernel
