@@ -29,6 +29,8 @@ def adult(split: str) -> datasets.Dataset:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.01:
+        return f"{seconds * 1e3:.2g} ms"
     if seconds < 1:
         return f"{seconds * 1e3:.0f} ms"
     return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"

@@ -1,5 +1,6 @@
 """Time and peak memory at a million rows, each job in a process of its own."""
 
+import ctypes
 import multiprocessing
 import re
 import warnings
@@ -69,6 +70,7 @@ def _measured(large: Shape, job: Callable[[], str], target: int) -> list[str]:
 
 def with_peak(job: Callable[[], Any]) -> tuple[Any, float]:
     """The job's result, and the most megabytes that it added to this process."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the job would reuse freed memory unseen
     (_SELF / "clear_refs").write_text("5")  # forget the peak so far
     before = _megabytes("VmRSS")
     return job(), _megabytes("VmHWM") - before

@@ -54,9 +54,12 @@ def _cell(entry: Entry, case: Case) -> str:
     parts.append(f"{_figure(seconds / _predict_seconds(case))}p")
     if entry.peer is not None:
         try:
-            parts.append(f"{_figure(_peer_seconds(entry.peer, case, entry.peer_rows) / seconds)}x")
-        except Exception:  # it does not do this job, or not within the limit
-            parts.append("no peer")
+            theirs = _peer_seconds(entry.peer, case.head(entry.peer_rows), entry.fewest_peer_rows)
+            parts.append(f"{_figure(theirs / seconds)}x")
+        except BrokenExecutor:
+            parts.append("peer stopped")
+        except Exception:  # it does not do this job
+            parts.append("peer fails")
     return ", ".join(parts)
 
 
@@ -90,16 +93,19 @@ def _predict_seconds(case: Case) -> float:
 
 
 @cache
-def _peer_seconds(prepare: Prepare, case: Case, n_rows: int | None) -> float:
-    return _in_a_fork(_scaled, prepare, case.head(n_rows or case.rows))
+def _peer_seconds(prepare: Prepare, case: Case, fewest: int) -> float:
+    return _in_a_fork(_scaled, prepare, case, fewest)
 
 
-def _scaled(prepare: Prepare, case: Case) -> float:
+def _scaled(prepare: Prepare, case: Case, fewest: int) -> float:
     """Run on ever more rows, then extend the line through the last two times."""
-    fewest = 500 * case.groups if "repair" in repr(prepare) else 4
+    signal.alarm(2 * _MOST_SECONDS)
     sizes, times = [0], [0.0]
-    while sizes[-1] < case.rows and (len(sizes) < 3 or times[-1] - times[-2] < _PEER_SECONDS):
-        sizes.append(min(max(5 * sizes[-1], fewest), case.rows))
+    # The rise must stand clear of the noise in a peer's fixed cost.
+    while sizes[-1] < case.rows and (
+        len(sizes) < 3 or times[-1] - times[-2] < max(_PEER_SECONDS, times[-2] / 2)
+    ):
+        sizes.append(min(max(6 * sizes[-1], fewest), case.rows))
         some = case.head(sizes[-1])
         _ = some.data  # drawn before the clock starts
         times.append(timed(prepare(some), warm=False)[0])

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -30,7 +31,8 @@ class Entry:
     prepare: Prepare
     ways: tuple[str, ...] = tuple(VARIATIONS)  # in which its cases vary
     peer: Prepare | None = None
-    peer_rows: int | None = None  # that the peer's time is scaled to; default the case's
+    peer_rows: int = sys.maxsize  # the most that the job takes
+    fewest_peer_rows: int = 8  # that the peer is timed on, before its time is scaled up
 
 
 def _explain(output: str, case: Case) -> Job:
@@ -187,8 +189,10 @@ def _metrics(*names: str) -> list[Entry]:
 
 
 _BY_SHAP = partial(_tree_shap, "probability")
-_BY_OXONFAIR = partial(_repair_peer, "oxonfair_blind")
-_BY_REDUCTION = partial(_repair_peer, "reduction")
+_BY_OXONFAIR, _BY_REDUCTION, _BY_THRESHOLDS = (
+    {"peer": partial(_repair_peer, name), "fewest_peer_rows": 17_000}
+    for name in ("oxonfair_blind", "reduction", "threshold_optimizer")
+)
 _OF_THE_MODEL = ("features", "classes", "trees", "depth", "frame")
 
 TABLES: dict[str, list[Entry]] = {
@@ -211,19 +215,15 @@ TABLES: dict[str, list[Entry]] = {
         Entry("`compare`", _compare, peer=_both_by_tree_shap),
     ],
     "Repairing": [
-        Entry("direct `fit`", partial(_fit, "direct"), peer=_BY_OXONFAIR),
+        Entry("direct `fit`", partial(_fit, "direct"), **_BY_OXONFAIR),
         Entry("`predict`", _predict),
-        Entry("fairlearn Moment", _fit_moment, ("rows",), _BY_OXONFAIR),
-        Entry("AIF360", _fit_aif360, ("rows",), _BY_OXONFAIR),
+        Entry("fairlearn Moment", _fit_moment, ("rows",), **_BY_OXONFAIR),
+        Entry("AIF360", _fit_aif360, ("rows",), **_BY_OXONFAIR),
     ],
     "Other solvers": [
-        Entry(
-            "quantile",
-            *(partial(_fit, "quantile"), ("rows", "groups")),
-            partial(_repair_peer, "threshold_optimizer"),
-        ),
-        Entry("adversarial", partial(_fit, "adversarial"), ("rows",), _BY_REDUCTION),
-        Entry("reductions", partial(_fit, "reductions"), ("rows",), _BY_REDUCTION),
+        Entry("quantile", partial(_fit, "quantile"), ("rows", "groups"), **_BY_THRESHOLDS),
+        Entry("adversarial", partial(_fit, "adversarial"), ("rows",), **_BY_REDUCTION),
+        Entry("reductions", partial(_fit, "reductions"), ("rows",), **_BY_REDUCTION),
     ],
     "Auditing": [Entry("`audit`", _audit), Entry("command line", _command, ("rows",))],
     "Measures of decisions": _metrics(
