@@ -17,6 +17,7 @@ from matplotlib.transforms import Bbox
 from fairness_shap_ext.auditing import phrases, tables
 from fairness_shap_ext.auditing.findings import Alternatives, Drivers, Estimate, Findings
 from fairness_shap_ext.explanation import wording
+from fairness_shap_ext.inputs.messages import SETTINGS_LOCK
 
 _UP, _DOWN, _GREY, _INK, _PALE = "#D55E00", "#0072B2", "#6B7480", "#1C2430", "#9CC3DB"
 _WIDTH, _ROW = 8.0, 0.27  # inches
@@ -65,7 +66,7 @@ def draw(found: Findings) -> dict[str, Chart]:
 @contextmanager
 def _house_style() -> Iterator[None]:
     """The user's own style neither shapes the report nor is changed by it."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with SETTINGS_LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield
 

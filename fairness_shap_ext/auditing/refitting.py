@@ -13,6 +13,7 @@ from fairness_shap_ext.auditing.findings import Change, Drivers, Refit
 from fairness_shap_ext.auditing.gaps import change_in_mean
 from fairness_shap_ext.auditing.means import critical_value
 from fairness_shap_ext.auditing.steps import Case, Skipped
+from fairness_shap_ext.inputs.messages import SETTINGS_LOCK
 from fairness_shap_ext.inputs.players import Players
 from fairness_shap_ext.inputs.table import Indices, Table, as_table
 from fairness_shap_ext.mitigation.base import every_class, fitted_copy, score_rows
@@ -37,7 +38,7 @@ def refit_without(case: Case, drivers: Drivers, players: Players) -> Refit:
     pattern, pool = _unfitted(case.model, case.seed), case.subject.features.pool
     dropped = players.of_column == players.names.index(drivers.top_feature)
     try:
-        with warnings.catch_warnings(action="ignore"):  # about the constant column
+        with SETTINGS_LOCK, warnings.catch_warnings(action="ignore"):  # about the constant column
             _require_affordable(case, pattern, fitted)
             before = _decide(case, pattern, pool, np.zeros_like(dropped), fitted, held_out)
             after = _decide(case, pattern, pool, dropped, fitted, held_out)

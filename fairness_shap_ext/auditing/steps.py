@@ -20,7 +20,7 @@ from fairness_shap_ext.auditing.gaps import GameRows
 from fairness_shap_ext.auditing.groupings import Grouping
 from fairness_shap_ext.explanation.subject import Subject
 from fairness_shap_ext.games import Game
-from fairness_shap_ext.inputs.messages import warn
+from fairness_shap_ext.inputs.messages import SETTINGS_LOCK, warn
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.shapley.problem import Floats
 
@@ -105,7 +105,7 @@ def remarks(notes: list[str]) -> Iterator[None]:
             notes.append(note)
 
     try:
-        with warnings.catch_warnings(action="always", category=UserWarning):
+        with SETTINGS_LOCK, warnings.catch_warnings(action="always", category=UserWarning):
             warnings.showwarning = sort  # type: ignore[assignment]
             yield
     finally:

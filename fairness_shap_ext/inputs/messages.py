@@ -1,10 +1,15 @@
 """Wording that error messages share."""
 
 import inspect
+import threading
 import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
+
+# Warning filters and matplotlib's style belong to the whole process. Two threads that each save,
+# change and restore them would leave one's changes behind, so whoever changes them holds this.
+SETTINGS_LOCK = threading.RLock()
 
 
 def listing(items: Iterable[Any], limit: int = 20) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 from fairlearn.reductions import ClassificationMoment, ExponentiatedGradient
 from scipy import sparse
 
+from fairness_shap_ext.inputs.messages import SETTINGS_LOCK
 from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.solvers.learned import Learned, Workshop, predict_all
 from fairness_shap_ext.mitigation.solvers.loop import Loop, Task
@@ -53,7 +54,7 @@ class ReductionsSolver(KnobSolver):
         search = ExponentiatedGradient(
             _Member(training, self._workshop), constraints, objective=objective, max_iter=20
         )
-        with warnings.catch_warnings():
+        with SETTINGS_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=DeprecationWarning, module="fairlearn")
             search.fit(rows[:, None], pd.Series(training.labels))
         members, shares, constant = [], [], 0.0
