@@ -136,12 +136,7 @@ def _groups_and_controls(game: Game, people: People) -> tuple[Levels, Levels]:
             f"sensitive_features holds {found or 'no known group'}. "
             "Pass rows from at least two groups."
         )
-    membership = people.groups.membership
-    if membership is not None and np.ptp(membership[people.groups.codes >= 0], 0).max() < 1e-12:
-        raise ValueError(
-            "sensitive_features gives every row the same probabilities, so every gap would be 0 "
-            "whatever the model does. Pass probabilities that differ from person to person."
-        )
+    people.groups.require_informative()
     if people.controls is None and game.needs_controls:
         raise ValueError(
             f"The game {game.name!r} compares groups within strata of legitimate factors. "

@@ -57,6 +57,16 @@ class Levels:
         keys: Indices = frame.groupby(list(frame), sort=True).ngroup().to_numpy(np.intp)
         return keys
 
+    def require_informative(self) -> None:
+        """Refuse probabilities of two or more groups that tell nobody apart."""
+        if self.membership is None or len(self.values) < 2:
+            return
+        if np.ptp(self.membership[self.codes >= 0], axis=0).max() < 1e-12:
+            raise ValueError(
+                "sensitive_features gives every row the same probabilities, so every gap would be "
+                "0 whatever the model does. Pass probabilities that differ from person to person."
+            )
+
     def members(self, rows: Indices) -> tuple[Indices, Indices, NDArray[np.float64]]:
         """Each pair of one of these known rows and a level it may be in, with the probability."""
         if self.membership is None:

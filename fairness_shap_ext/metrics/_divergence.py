@@ -69,7 +69,9 @@ class _Density:
                 "the group with another."
             )
         offsets = scores - shares @ scores
-        bandwidth = np.sqrt(shares @ offsets**2 / (1 - concentration)) * concentration**0.2
+        unit = np.abs(offsets).max()  # so that squares neither overflow nor vanish
+        spread = unit * np.sqrt(shares @ (offsets / unit) ** 2 / (1 - concentration))
+        bandwidth = spread * concentration**0.2
         bins = np.floor(offsets * (_BINS / bandwidth))
         starts = np.append(0, np.flatnonzero(bins[1:] != bins[:-1]) + 1)
         masses = np.add.reduceat(shares, starts)

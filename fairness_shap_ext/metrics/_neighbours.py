@@ -21,6 +21,7 @@ _TIE = 1 + 1e-9  # squared distances within this ratio differ only by rounding
 _BLOCK, _TILE = 2_048, 128  # points and queries in one product, which then fits in the cache
 _STRETCH = 64  # products that are ruled out at a glance
 _CANDIDATES = 2**17  # asked of the tree at a time
+_STEP = 1e9  # multiplications that the tree takes at a time, during which Ctrl-C must wait
 _SLOTS = 2**21  # queries times neighbours held at a time
 
 
@@ -68,7 +69,8 @@ class Crowd:
         waiting, width = np.arange(len(queries)), k + 2
         while len(waiting):
             width, unsure = min(width, tree.n), []
-            for part in np.array_split(waiting, len(waiting) * width // _CANDIDATES + 1):
+            at_once = max(min(_CANDIDATES // width, int(_STEP / self.cost(k))), 1)
+            for part in np.split(waiting, range(at_once, len(waiting), at_once)):
                 reach, candidates = tree.query(tree.data[queries[part]], np.arange(1, width + 1))
                 rings = _no_rings(len(part), k)
                 _offer_listed(self._arrays, queries[part], candidates, rings)

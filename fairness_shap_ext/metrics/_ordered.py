@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairness_shap_ext.inputs.messages import warn
 from fairness_shap_ext.metrics._rows import Sample, read_samples, warn_if_constant
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.runtime import kernel
@@ -32,6 +33,10 @@ def ks_statistic(scores: Any, *, sensitive_features: Any, sample_weight: Any = N
     """
     samples = [s.sorted() for s in read_samples(scores, sensitive_features, sample_weight)]
     warn_if_constant(samples)
+    return _worst_gap(samples)
+
+
+def _worst_gap(samples: list[Sample]) -> float:
     pairs = combinations([(sample.scores, _distribution(sample)) for sample in samples], 2)
     return max(_largest_gap(*first, *second) for first, second in pairs)
 
@@ -84,10 +89,17 @@ def dtw_distance(scores: Any, *, sensitive_features: Any, normalize: bool = Fals
     unsorted = read_samples(scores, sensitive_features, None, may_be_soft=False)
     samples = [sample.sorted() for sample in unsorted]
     warn_if_constant(samples)
-    return max(
+    distance = max(
         _warp(p, q) / (len(p) + len(q) if normalize else 1)
         for p, q in combinations([sample.scores for sample in samples], 2)
     )
+    if distance == 0 and (gap := _worst_gap(samples)) > 0:
+        warn(
+            "Every group has the same set of scores, as with decisions or a short scale. Warping "
+            "ignores how often each occurs, so the distance is 0 although selection rates differ "
+            f"by up to {gap:.3g}. Use ks_statistic, or pass finer scores."
+        )
+    return distance
 
 
 @kernel

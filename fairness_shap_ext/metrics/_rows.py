@@ -46,7 +46,10 @@ class Rows:
         if groups is None:
             self._require_values(sensitive_features, "sensitive_features")
             groups = read_levels(sensitive_features, self._table, "sensitive_features")
-        return groups if weights is None or weights.all() else groups.among(weights > 0)
+        if weights is not None and not weights.all():
+            groups = groups.among(weights > 0)
+        groups.require_informative()
+        return groups
 
     def labels(self, given: Any, argument: str) -> Levels:
         """Class labels, in no set order. Scores are refused."""

@@ -125,5 +125,7 @@ def _require_same_coding(counts: Counts) -> None:
     is_whole = counts.title is not None and len(true) > 1
     if strangers == given and (is_whole or isinstance(true[0], str) != isinstance(given[0], str)):
         raise ValueError(f"{found} Spell the classes in the same way in both.")
-    if strangers and is_whole and len(true) == len(given) == 2:
+    # A MetricFrame's small group of two classes may be all wrong, but shows no third label.
+    share_none = strangers == given and len(true) + len(given) > 2
+    if share_none or (strangers and is_whole and len(true) == len(given) == 2):
         warn(f"{found} Check that both spell the classes in the same way.")

@@ -42,6 +42,7 @@ def divergence(groups, weights):
     return worst
 
 
+@pytest.mark.filterwarnings("ignore:Every group has the same set")
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(GROUPS)
 def test_warping_equals_the_full_table_for_the_worst_pair(groups):
@@ -103,6 +104,20 @@ def test_kl_nears_the_closed_form_for_many_gaussian_scores():
 def test_constant_scores_give_zero_with_a_warning(function):
     with pytest.warns(UserWarning, match=r"constant, at 0\.5"):
         assert measure(function, [[0.5] * 3, [0.5] * 2]) == 0
+
+
+def test_warping_says_when_it_is_blind_to_a_gap():
+    with pytest.warns(UserWarning, match=r"same set of scores.*up to 0\.5\."):
+        assert measure(metrics.dtw_distance, [[0, 0, 0, 1], [0, 1, 1, 1]]) == 0
+    assert measure(metrics.dtw_distance, [[0, 1], [0, 0, 1, 1]]) == 0
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("function", [metrics.ks_statistic, metrics.kl_divergence, metrics.leakage])
+def test_the_units_of_scores_and_weights_do_not_matter(function, unit):
+    groups, weights = SHAPES["three"](np.random.default_rng(0)), 1.0 + np.arange(600) % 3
+    found = measure(function, [unit * group for group in groups], sample_weight=unit * weights)
+    assert found == pytest.approx(measure(function, groups, sample_weight=weights), rel=1e-3)
 
 
 @pytest.mark.parametrize("constant", [[0.1] * 7, [0.0] * 2, [0.3]])

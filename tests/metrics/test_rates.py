@@ -128,6 +128,15 @@ def test_probable_groups_weigh_each_row_and_are_never_rounded_to_the_likeliest()
             measure(female, sensitive_features=groups)
 
 
+@pytest.mark.parametrize(
+    "measure",
+    [metrics.p_rule, metrics.differential_fairness, metrics.ks_statistic, metrics.kl_divergence],
+)
+def test_the_same_probabilities_for_everyone_do_not_pass_for_parity(measure):
+    with pytest.raises(ValueError, match="same probabilities"):
+        measure(PRED, sensitive_features=SoftGroups(np.tile([0.3, 0.7], (600, 1)), [*"FM"]))
+
+
 def test_one_sided_decisions_have_defined_values():
     groups = {"sensitive_features": [*"FFMM"]}
     assert metrics.p_rule([0, 0, 1, 0], **groups) == 0
@@ -173,4 +182,6 @@ def test_labels_spelt_in_two_ways_do_not_pass_for_mistakes():
         metrics.group_accuracy(TEXT[Y], np.array([*"NY"])[PRED], sensitive_features=A)
     with pytest.warns(UserWarning, match="spell the classes"):
         metrics.group_accuracy(2 * Y - 1, PRED, sensitive_features=A)
+    with pytest.warns(UserWarning, match="spell the classes"):
+        metrics.group_accuracy(TEXT[Y], np.array([*"NY"])[PRED])
     assert metrics.group_accuracy([0], [1]) == 0
