@@ -103,7 +103,8 @@ def explain(
     random_state : int or None
         The same seed gives the same values, on any number of threads.
     n_jobs : int, optional
-        Threads for the tree paths; default all cores. Negative numbers count as in joblib.
+        Threads for the tree paths; default all cores, or one in a worker process. Negative
+        numbers count as in joblib.
     progress : bool
         Show a bar on work that takes over two seconds.
 

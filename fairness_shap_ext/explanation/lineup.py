@@ -6,7 +6,6 @@ from numbers import Real
 from typing import get_args
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from fairness_shap_ext.explanation.rationing import rationed
 from fairness_shap_ext.explanation.subject import Marginalization, Subject
@@ -20,6 +19,7 @@ from fairness_shap_ext.shapley.conditional import choice as conditional
 from fairness_shap_ext.shapley.conditional.columns import Column, read_column
 from fairness_shap_ext.shapley.evaluator import together
 from fairness_shap_ext.shapley.problem import Budget, Problem, Solution
+from fairness_shap_ext.shapley.runtime import thread_count
 
 DEFAULT_MAX_HYBRIDS = 50_000_000
 
@@ -75,7 +75,7 @@ def line_up(
         require_number("random_state", random_state, 0, whole=True)
     if confidence is not None:
         _require_level(confidence)
-    n_threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
+    n_threads = thread_count(n_jobs)
 
     players = read_players(feature_groups, subject.table, subject.features)
     if any(reader.scorer.model.reads_group for reader in subject.readers):

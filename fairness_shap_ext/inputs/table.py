@@ -113,7 +113,8 @@ class ArrayTable(Table):
         return ArrayTable(self.native[:, positions], self._names_at(positions))
 
     def take(self, rows: Indices) -> Any:
-        return self.native.take(rows, axis=0)
+        whole = self.native  # NumPy's faster `take` would first copy all of any other layout
+        return whole.take(rows, 0) if whole.flags.c_contiguous else whole[rows].copy("C")
 
     def mix(self, sources: Sequence[Indices]) -> Any:
         hybrids = np.empty((len(sources[0]), self.n_columns), self.native.dtype)

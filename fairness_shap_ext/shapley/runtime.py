@@ -4,15 +4,40 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import parent_process
+from numbers import Integral
 from typing import Any, Self, TypeVar, cast
 
 import numba
+from joblib import cpu_count
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 PROGRESS_DELAY = 2.0  # seconds
+
+
+class _Interruptible(CPUDispatcher):  # type: ignore[misc]
+    """A compiled function that Ctrl-C stops with a plain KeyboardInterrupt."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except SystemError as error:
+            # A signal's handler runs as Numba wraps the result, which buries what it raises.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    def _compile_for_args(self, *args: Any) -> Any:
+        """Compile off the main thread, as LLVM's callbacks there would swallow the interrupt."""
+        pool = ThreadPoolExecutor(1)
+        compiling = pool.submit(super()._compile_for_args, *args)
+        pool.shutdown(wait=False)
+        return compiling.result()
 
 
 def kernel(function: Function) -> Function:
@@ -23,9 +48,23 @@ def kernel(function: Function) -> Function:
     """
     options = {"nogil": True, "fastmath": {"reassoc", "nsz"}, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no writable folder for the cache
-        return cast(Function, numba.njit(**options)(function))
+        compiled = numba.njit(**options)(function)
+    if isinstance(compiled, CPUDispatcher):  # unless NUMBA_DISABLE_JIT is set
+        compiled.__class__ = _Interruptible
+    return cast(Function, compiled)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Default all cores, but one in a worker process, whose siblings have the others."""
+    if n_jobs is None:
+        return int(cpu_count()) if parent_process() is None else 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs={n_jobs!r} is no number of threads. Pass 1 or more, or -1 for all."
+        )
+    return n_jobs if n_jobs > 0 else max(int(cpu_count()) + 1 + n_jobs, 1)
 
 
 def in_order(
