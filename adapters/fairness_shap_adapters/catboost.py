@@ -58,7 +58,9 @@ def adapt_model(model: Any) -> Model | None:
 def load_model(path: Path) -> Any:
     if path.suffix.lower() != ".cbm":
         return None
-    return import_module("catboost").CatBoost().load_model(str(path))
+    model = import_module("catboost").CatBoost().load_model(str(path))
+    len(model.classes_)  # damage in the metadata shows only when that is read
+    return model
 
 
 @hookimpl

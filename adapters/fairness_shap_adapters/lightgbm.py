@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairness_shap_adapters.booster_files import checked_lightgbm
 from fairness_shap_adapters.errors import not_a_classifier, not_fitted
 from fairness_shap_adapters.frames import (
     as_floats,
@@ -43,11 +44,7 @@ def load_model(path: Path) -> Any:
             return None
     import lightgbm
 
-    text = path.read_text("utf-8")
-    # LightGBM aborts the process on a tree that is cut short.
-    if "\nend of parameters\n" not in text:
-        raise ValueError("the LightGBM file is cut short. Save it again.")
-    return lightgbm.Booster(model_str=text)
+    return lightgbm.Booster(model_str=checked_lightgbm(path.read_text("utf-8")))
 
 
 @hookimpl

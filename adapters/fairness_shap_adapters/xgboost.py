@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fairness_shap_adapters.booster_files import check_xgboost
 from fairness_shap_adapters.errors import not_a_classifier, not_fitted
 from fairness_shap_adapters.frames import (
     as_floats,
@@ -48,6 +49,7 @@ def load_model(path: Path) -> Any:
     import xgboost
 
     content = bytearray(path.read_bytes())  # XGBoost would take a name for a URI
+    check_xgboost(bytes(content))
     try:
         booster = xgboost.Booster(model_file=content)
     except xgboost.core.XGBoostError as error:
