@@ -79,9 +79,9 @@ def read(
 ) -> tuple[dict[str, Any], Saved]:
     """The mitigator's parameters and the file's content, once they are known to belong together."""
     saved = FORMAT.read(path, Saved)
-    if not _fits_together(saved.outcome.repair):
-        raise storage.damaged(path, "the parts of its correction do not fit together")
     corrected = Corrected(saved.outcome.repair, estimator, perturbation)
+    if not (_fits_together(saved.outcome.repair) and _runs(saved)):
+        raise storage.damaged(path, "the parts of its correction do not fit together")
     _require_same_base(saved, corrected)
     _require_same_perturbation(saved, corrected)
     objects = {"estimator": estimator, "perturbation": perturbation}
@@ -93,6 +93,10 @@ def _fits_together(repair: Repair) -> bool:
     layout, correction, n_logits = repair.layout, repair.correction, len(repair.classes) - 1
     if not (
         all(0 <= column < layout.width <= _MAX_COLUMNS for column in layout.needed or [-1])
+        and len(set(layout.base_columns)) == len(layout.base_columns)
+        and set(layout.unread) <= set(layout.base_columns)
+        and (layout.names is None or len(layout.names) == layout.width)
+        and (layout.groups is None or layout.group_shares.shape == (len(layout.groups),))
         and repair.offset.shape == (n_logits,)
     ):
         return False
@@ -107,6 +111,18 @@ def _fits_together(repair: Repair) -> bool:
         expected = counts, width + design.reads_score * n_logits, (n_logits,)
         return (design.n_categories, design.width, correction.constant.shape) == expected
     return True
+
+
+def _runs(saved: Saved) -> bool:
+    """Whether the correction gives numbers. One that is the user's is tried once it is passed."""
+    repair = saved.outcome.repair
+    if repair.correction is None or _perturbation_kind(saved.outcome):
+        return True
+    try:
+        shifts = _made_up_shifts(Corrected(repair, None, None))
+    except Exception:  # arrays of other shapes fail in every way
+        return False
+    return shifts.shape == (_PROBES, len(repair.offset)) and bool(np.isfinite(shifts).all())
 
 
 def _stays_within(model: Boosted, n_columns: int) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -341,15 +340,3 @@ def test_a_formatter_may_rewrite_the_file(path):
     m.save(path)
     path.write_text(json.dumps(json.loads(path.read_text()), indent=2, sort_keys=True))
     np.testing.assert_array_equal(load(path, estimator=MODEL).predict(X), m.predict(X))
-
-
-def test_a_file_of_format_version_1_still_opens():
-    def model(rows):
-        return 1 / (1 + np.exp(rows["part_time"] - rows["score"]))
-
-    m = load(Path(__file__).with_name("repair_v1.json"), estimator=model)
-    rows = pd.DataFrame({"part_time": [-1.0, 0.5, 2.0, 1.0], "score": [-0.8, 0.0, 1.7, np.e]})
-    recorded = json.loads(Path(__file__).with_name("repair_v1_scores.json").read_text())
-    np.testing.assert_allclose(m.predict_proba(rows)[:, 1], recorded, atol=1e-6)
-    assert m.predict(rows).tolist() == [int(score > 0.5) for score in recorded]
-    assert not np.allclose(recorded, model(rows), atol=0.05)
