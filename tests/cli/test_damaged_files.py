@@ -11,7 +11,6 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 from fairness_shap_ext.cli.errors import InputError
 from fairness_shap_ext.cli.tables import open_table
@@ -37,22 +36,23 @@ class Calls:
         return self.call
 
 
-def test_a_tree_that_aborts_lightgbm_gets_a_message(loans):
+@posix_only
+def test_a_model_that_kills_its_process_gets_a_message():
+    joblib.dump(Calls(signal.raise_signal, signal.SIGKILL), "m.pkl")
+    command = [*PROGRAM, "m.pkl", "--allow-code"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert re.fullmatch(r"fairness-shap: crashed \(Killed.*--model m\.pkl.*\n", done.stderr)
+
+
+def test_the_program_refuses_a_tree_that_would_abort_lightgbm(loans):
     lightgbm = pytest.importorskip("lightgbm")
     model = lightgbm.LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1)
     text = model.fit(loans[NUMBERS], loans["approved"]).booster_.model_to_string()
     Path("m.txt").write_text(text.replace("left_child", "left_chile", 1))
     done = subprocess.run([*PROGRAM, "m.txt"], capture_output=True, text=True, check=False)
-    assert done.returncode in (1, 2)
-    assert re.match(r"fairness-shap: .*--model m\.txt", done.stderr.splitlines()[-1])
-    assert "Traceback" not in done.stderr
-    assert not Path("e.json").exists()
-
-
-def test_the_program_passes_on_the_commands_own_exit_code():
-    joblib.dump(LogisticRegression(), "m.pkl")
-    done = subprocess.run([*PROGRAM, "m.pkl"], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr.count("\n"), "--allow-code" in done.stderr) == (2, 1, True)
+    assert done.returncode == 2
+    assert re.fullmatch(r"fairness-shap: error: --model m\.txt .*damaged.*\n", done.stderr)
 
 
 @posix_only
