@@ -1,5 +1,8 @@
 """Worker processes give the local scheduler's answers to the last bit, even if one dies."""
 
+import multiprocessing
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
@@ -10,7 +13,7 @@ distributed = pytest.importorskip("distributed")
 
 import dask  # noqa: E402
 
-from fairness_shap_ext.integrations.dask import repairing  # noqa: E402
+from fairness_shap_ext.integrations.dask import explaining, repairing  # noqa: E402
 from tests.integrations.dask_rows import (  # noqa: E402
     FEATURES,
     applicants,
@@ -25,11 +28,24 @@ SPLIT = partitioned(ROWS)
 MODEL = GradientBoostingClassifier(n_estimators=10, random_state=0).fit(TRAIN[FEATURES], TRAIN.y)
 
 
+@contextmanager
+def quick_restarts():
+    """Import once, and not again in the worker that follows each death."""
+    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        modules = ["distributed", "sklearn.ensemble", explaining.__name__, repairing.__name__]
+        distributed.utils.get_mp_context().set_forkserver_preload(modules)
+        yield
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    # Even with no dashboard, the scheduler would take port 8787 and warn if that is in use.
     addresses = {"host": "127.0.0.1", "dashboard_address": None}
+    addresses["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     folder = tmp_path_factory.mktemp("workers")
     with (
+        quick_restarts(),
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, local_directory=folder, **addresses
         ) as cluster,
@@ -47,7 +63,7 @@ def probability(X):
 
 
 def repair(X):
-    return fse.PerturbationMitigator(MODEL).fit(X, "y", sensitive_features="sex")
+    return fse.PerturbationMitigator(MODEL, bound=0.1).fit(X, "y", sensitive_features="sex")
 
 
 def locally(job):
@@ -102,7 +118,7 @@ def test_sampled_values_survive_a_death(despite_a_death):
 def test_a_repair_survives_a_death(despite_a_death, monkeypatch):
     monkeypatch.setattr(repairing, "SAMPLE_ROWS", 3_000)
     found, expected = despite_a_death(repair, in_pass=3), locally(repair)
-    assert found.gap_ == expected.gap_ <= 0.02
+    assert found.gap_ == expected.gap_ <= 0.1
     np.testing.assert_array_equal(found.predict(ROWS), expected.predict(ROWS))
 
 

@@ -22,7 +22,9 @@ N_PARTITIONS, N_ROWS = 40, 25_000
 def partition(number):
     random = np.random.default_rng(number)
     sex = random.integers(2, size=N_ROWS)
-    rows = pd.DataFrame(random.normal(0.3 * sex[:, None], 1, (N_ROWS, 4)), columns=FEATURES)
+    rows = pd.DataFrame(
+        random.normal(np.outer(sex, [1, 0, 0, 0]), 1, (N_ROWS, 4)), columns=FEATURES
+    )
     return rows.assign(sex=sex, y=1 * (rows.sum(axis=1) + random.logistic(size=N_ROWS) > 0.6))
 
 

@@ -25,6 +25,8 @@ from tests.integrations.dask_rows import (  # noqa: E402
 ROWS, TRAIN = applicants(30_000), applicants(1_000, seed=1)
 SPLIT = partitioned(ROWS)
 LINEAR = LogisticRegression().fit(TRAIN[FEATURES], TRAIN.y)
+# The score says much of the group, so a blind repair is as costly in memory.
+costly = pytest.mark.filterwarnings("ignore:To meet .* the repair kept only")
 
 
 @pytest.fixture
@@ -73,6 +75,7 @@ def test_rows_that_fit_in_the_sample_give_the_very_same_repair(given):
     ],
 )
 @pytest.mark.usefixtures("small_sample")
+@costly
 def test_the_bound_holds_on_all_rows_at_the_cost_in_memory(options, weighted, measures):
     ours, theirs = fit_both(options, sample_weight="weight" if weighted else None)
     gap = max(by_sex(ours, measure, weighted).difference() for measure in measures)
@@ -194,6 +197,7 @@ def test_lazy_decisions_are_those_of_the_fit_before_them():
 
 
 @pytest.mark.usefixtures("small_sample")
+@costly
 def test_categories_that_differ_between_partitions_are_one_feature(tmp_path):
     xgboost = pytest.importorskip("xgboost")
     columns = ["hours", "debt", "region"]
