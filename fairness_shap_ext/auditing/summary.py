@@ -182,7 +182,7 @@ def _alternative(found: Findings) -> list[str]:
         sentences.append("So it did not narrow the gap on new rows.")
     elif new.bound is not None and round(new.gap.value, 3) > new.bound:
         sentences.append(
-            f"That is over the bound of {points(new.bound)} points that it met in fitting."
+            f"That gap is over the bound of {points(new.bound)} points that it met in fitting."
         )
     return sentences + _who_gains(repairs)
 

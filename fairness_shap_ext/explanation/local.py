@@ -117,7 +117,7 @@ def explain_local(
         read = [*range(len(offset))]
     _require_few_values(n_rows, len(names), len(read))
     signs = [1.0] if versus is None else [1.0, -1.0]
-    readings = np.kron(signs, to_classes[read])
+    readings = np.hstack([sign * to_classes[read] for sign in signs])
     problem = LocalProblem(n_rows, *background_of(subject), len(names), readings)
     fewest = 0 if max_error is None else _guaranteed_draws(lineup, max_error, confidence)
     solve = partial(solve_locally, problem, lineup.models, method, fewest=fewest)

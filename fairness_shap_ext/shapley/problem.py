@@ -44,7 +44,8 @@ class Problem:
         """From (replicates, cells, scores, players) to (replicates, contrasts, players)."""
         count, n_players = len(replicates), replicates.shape[-1]
         side_by_side = np.moveaxis(replicates, 0, -2).reshape(-1, count * n_players)
-        return (self.contrasts @ side_by_side).reshape(-1, count, n_players).swapaxes(0, 1)
+        combined: Floats = self.contrasts @ side_by_side
+        return combined.reshape(-1, count, n_players).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def solve_rows(
 def _is_read(problem: LocalProblem, nodes: Nodes) -> NDArray[np.bool_]:
     """Whether each node's tree adds to an output. One class needs only its own trees."""
     scores = nodes.score[:, None] + np.arange(nodes.value.shape[1])
-    return np.asarray(problem.readings.any(axis=0)[scores].any(axis=1))
+    return np.asarray(problem.readings[:, scores].any(axis=(0, 2)))
 
 
 @kernel
