@@ -37,6 +37,7 @@ class Study:
 @dataclass(frozen=True)
 class Plan:
     sweeps: dict[Setting, Knobs]  # of Tables 1 and 2
+    n_draws: int  # of the test rows, to show how much a baseline's figures depend on them
     explained: Setting
     seeds: tuple[int, ...]
     direct_bounds: tuple[float, ...]
@@ -64,6 +65,7 @@ _COARSE = Knobs(
 )
 FULL = Plan(
     sweeps={_ADULT: _FINE, _DATED: _COARSE, _UNDATED: _COARSE},
+    n_draws=30,
     explained=_ADULT,
     seeds=(0, 1, 2, 3, 4),
     direct_bounds=(0.1, 0.09, 0.08, 0.07, 0.06, 0.05, 0.04, 0.03, 0.02, 0.015, 0.01, 0.005),
@@ -103,6 +105,7 @@ FULL = Plan(
 _SYNTHETIC = Setting(SYNTHETIC, n_hidden=16, batch_size=128, n_steps=400)
 QUICK = Plan(
     sweeps={_SYNTHETIC: Knobs({PARITY: (0.5, 8), ODDS: (8,)}, {PARITY: (0.02,), ODDS: (0.02,)})},
+    n_draws=2,
     explained=_SYNTHETIC,
     seeds=(0, 1),
     direct_bounds=(0.06, 0.02),

@@ -84,12 +84,13 @@ class Split:
 
 
 @cache
-def split(data: str, seed: int, blind: bool = False) -> Split:
+def split(data: str, seed: int, blind: bool = False, draw: int = 0) -> Split:
     """The test rows are fixed; the seed draws the validation rows from the rest.
 
-    If `blind`, the sensitive column is left out of the features.
+    If `blind`, the sensitive column is left out of the features. Another `draw` gives other test
+    rows, except on Adult, where they are the publisher's.
     """
-    X, y, sensitive, n_test, n_validation = _shuffled(data)
+    X, y, sensitive, n_test, n_validation = _shuffled(data, draw)
     rest = n_test + np.random.default_rng(seed).permutation(len(X) - n_test)
     parts = rest[n_validation:], rest[:n_validation], np.arange(n_test)
     read = X.drop(columns=sensitive) if blind else X
@@ -104,7 +105,7 @@ def split(data: str, seed: int, blind: bool = False) -> Split:
 
 
 @cache
-def _shuffled(data: str) -> tuple[pd.DataFrame, np.ndarray, str, int, int]:
+def _shuffled(data: str, draw: int) -> tuple[pd.DataFrame, np.ndarray, str, int, int]:
     """All rows with the test rows first, and the numbers of test and validation rows."""
     if data == ADULT:
         test, rest = harness.adult("test"), harness.adult("train")
@@ -114,7 +115,7 @@ def _shuffled(data: str) -> tuple[pd.DataFrame, np.ndarray, str, int, int]:
         found = datasets.make_lending(2_000)
     else:
         found = datasets.load_compas(folder=harness.DATA, jail_dates=data == DATED)
-    order, fifth = np.random.default_rng(0).permutation(len(found.y)), round(len(found.y) / 5)
+    order, fifth = np.random.default_rng(draw).permutation(len(found.y)), round(len(found.y) / 5)
     return found.X.iloc[order], found.y.to_numpy()[order], found.sensitive, fifth, fifth
 
 
@@ -143,9 +144,9 @@ def feed(matrix: np.ndarray, base: Classifier | None) -> tuple[np.ndarray, np.nd
 
 
 @cache
-def baseline(setting: Setting, seed: int, blind: bool = False) -> Classifier:
+def baseline(setting: Setting, seed: int, blind: bool = False, draw: int = 0) -> Classifier:
     """The unfair model: one hidden layer, stopped at its best validation loss."""
-    rows = split(setting.data, seed, blind)
+    rows = split(setting.data, seed, blind, draw)
     model = Classifier(rows, setting.network(rows.train.matrix.shape[1], seed))
     Loop(model.network, rows.train.task(rows.train.matrix), seed).run_keeping_best(
         lambda: rows.validation.log_loss(model.logits(rows.validation.matrix)), CHECKS

@@ -12,7 +12,7 @@ from benchmarks.reproduce.methods import sweep
 from benchmarks.reproduce.page import GAMES, NOTHING, table
 from benchmarks.reproduce.plan import Plan
 from benchmarks.reproduce.runs import Job, Runs
-from benchmarks.reproduce.splits import ADULT, PARITY
+from benchmarks.reproduce.splits import ADULT, ODDS, PARITY, Setting, baseline
 
 _COUNTED = ("Agarwal", "Zhang", "Direct solver")
 _TARGET_BOUNDS = [bound for bound in paper.BOUNDS if bound >= 0.02]
@@ -30,6 +30,7 @@ def report(plan: Plan, runs: Runs, pictures: Path) -> list[str]:
     repaired = found[~is_base]
     return [
         _baselines(found[is_base]),
+        _draws(plan, runs),
         _run_counts(repaired, plan),
         *(
             _accuracies(game, data, repaired.query("game == @game and data == @data"), plan)
@@ -48,6 +49,13 @@ def selected(runs: pd.DataFrame, bound: float) -> pd.DataFrame:
     """For each seed that has one, the run that validation rows alone would choose."""
     within = runs[runs["validation_gap"] <= bound]
     return within.loc[within.groupby("seed")["validation_accuracy"].idxmax()]
+
+
+def redrawn(setting: Setting, draw: int) -> dict[str, float]:
+    model = baseline(setting, 0, draw=draw)
+    test = model.rows.test
+    decisions = model.logits(test.matrix) > 0
+    return {"accuracy": test.accuracy(decisions), "gap": test.gap(decisions, ODDS)}
 
 
 def _jobs(plan: Plan) -> Iterator[Job]:
@@ -70,6 +78,18 @@ def _baselines(found: pd.DataFrame) -> str:
         rows.append([data, _percent(accuracy.mean()), spread, *(f"{gaps[g]:.3f}" for g in GAMES)])
     header = ["Data", "Test accuracy, %", "Over seeds", *(f"Gap in {n}" for n in GAMES.values())]
     return table("Baseline networks", header, rows)
+
+
+def _draws(plan: Plan, runs: Runs) -> str:
+    rows = []
+    for setting in (setting for setting in plan.sweeps if setting.data != ADULT):
+        jobs = [Job(redrawn, (setting, draw)) for draw in range(plan.n_draws)]
+        found = pd.DataFrame(runs.results(f"Other test rows of {setting.data}", jobs))
+        accuracy = map(_percent, found["accuracy"].agg(["mean", "std", "min", "max"]))
+        rows.append([setting.data, *accuracy, f"{found['gap'].std():.3f}"])
+    header = ["Data", "Mean accuracy, %", "Standard deviation", "Lowest", "Highest"]
+    title = f"The baseline network over {plan.n_draws} draws of the test rows"
+    return table(title, [*header, f"Standard deviation of the gap in {GAMES[ODDS]}"], rows)
 
 
 def _run_counts(found: pd.DataFrame, plan: Plan) -> str:
