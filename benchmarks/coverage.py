@@ -98,7 +98,6 @@ def _trials(model: Any, case: Case, n_trials: int) -> tuple[np.ndarray, list[Any
         return fse.explain(model, X.iloc[rows], y[rows], **_QUIET, **case.options, **options)
 
     whole = explain(np.arange(len(X)), None if case.weighted else chances, tolerance=2e-4)
-    # Monte Carlo error counts against the coverage, so it is kept small beside the sampling error.
     tolerance = 2e-3 if case.first_share else 1e-3 if case.options.get("output") else 5e-4
     results = []
     for seed in range(n_trials):

@@ -61,9 +61,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return int(cpu_count()) if parent_process() is None else 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs={n_jobs!r} is no number of threads. Pass 1 or more, or -1 for all."
-        )
+        raise ValueError(f"n_jobs={n_jobs!r} counts no threads. Pass 1 or more, or -1 for all.")
     return n_jobs if n_jobs > 0 else max(int(cpu_count()) + 1 + n_jobs, 1)
 
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.container import ErrorbarContainer
+from scipy import stats
 
 import fairness_shap_ext as fse
 from fairness_shap_ext.shapley import intervals_sample
@@ -158,6 +159,27 @@ def test_intervals_cover_the_population_s_values(output, first_share):
         covered.append((ends(e)[..., 0] <= truth) & (truth <= ends(e)[..., 1]))
     assert np.mean(covered, axis=0).min() >= 0.89
     assert 0.92 <= np.mean(covered) <= 0.99
+
+
+def test_a_feature_that_few_people_have_gets_the_interval_of_a_small_sample():
+    """Its variance rests on 4 people, which is worth 8 degrees of freedom."""
+    people = np.arange(400)
+    rows, groups = np.column_stack([people % 4 < 2, people < 4]) / 2, people % 2
+    e = fse.explain(lambda x: x.sum(axis=1), rows, sensitive_features=groups, confidence=0.95)
+    errors = np.sqrt(sum(rows[groups == g].var(axis=0) / 200 for g in (0, 1)))
+    quantiles = np.diff(e.interval[0])[:, 0] / 2 / errors
+    np.testing.assert_allclose(quantiles, [Z, stats.t.ppf(0.975, 8)], rtol=0.06)
+
+
+def test_an_interval_covers_where_the_monte_carlo_error_is_the_larger():
+    form, rows = form_of(), np.tile(KINDS, 5_000)
+    outputs = form.outputs("probability")
+    people = jackknife(lambda w: brute_force(outputs, "demographic_parity", w), EVEN, 5_000)[:, :-1]
+    e = explain(form.model, rows, method="sampling", tolerance=0.05)
+    assert (e.std_error > people).any()
+    np.testing.assert_allclose(
+        np.diff(e.interval)[..., 0] / 2 / Z, np.hypot(people, e.std_error), 0.1
+    )
 
 
 def test_a_small_group_that_was_all_declined_still_has_an_uncertain_rate():

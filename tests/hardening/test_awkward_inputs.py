@@ -262,6 +262,12 @@ def test_bad_input_names_its_cause(ask, message):
         ask(**{"model": MODEL, "X": X, "y": Y, "sensitive_features": SEX} | BAD_ARGUMENTS[message])
 
 
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "all"])
+def test_a_bad_number_of_threads_is_named(n_jobs):
+    with pytest.raises(ValueError, match="counts no threads"):
+        fse.explain(MODEL, X, sensitive_features=SEX, n_jobs=n_jobs)
+
+
 DECIDED, SCORES = pd.Series(MODEL.predict(X)), pd.Series(MODEL.predict_proba(X)[:, 1])
 MEASURES = {
     "p_rule": [DECIDED],

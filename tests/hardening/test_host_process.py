@@ -100,15 +100,12 @@ def is_set(log):
 
 
 @pytest.mark.usefixtures("alone")  # which imports the libraries whose state is compared
-def test_no_global_state_is_touched_even_without_a_seed(tmp_path):
-    found = audit(FOREST)
-    found.save(tmp_path / "first")
+def test_no_global_state_is_touched_even_without_a_seed():
     before = global_state()
     for job in CALLS.values():
         job(FOREST, random_state=None)
     repair(function, solver="adversarial", strength=1.0, random_state=None)
-    found.save(tmp_path / "second")
-    plt.close(found.drivers.decisions.plot().figure)
+    plt.close(explain(FOREST).plot().figure)
     assert global_state() == before
 
 
@@ -117,14 +114,14 @@ def test_threads_get_the_results_of_a_lone_caller(alone):
         np.testing.assert_equal([*pool.map(call, [*CALLS] * 2)], alone * 2)
 
 
+@pytest.mark.usefixtures("alone")
 def test_overlapping_audits_leave_no_setting_behind(tmp_path):
     def work(number):
         audit(FOREST, alternatives=False).save(tmp_path / str(number))
 
-    work(0)
     before = global_state()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(work, range(1, 4)))
+        list(pool.map(work, range(3)))
     assert global_state() == before
     assert len({path.read_text() for path in tmp_path.glob("*/report.html")}) == 1
 
@@ -137,11 +134,11 @@ def test_a_worker_forked_after_threaded_calls_gets_the_same_results(alone):
         assert pool.map(thread_count, [None, 3, -999]) == [1, 3, 1]
 
 
-def test_joblibs_processes_take_a_repair_and_return_its_explanation():
-    job = partial(repair(FOREST).explain, X, **GROUPS, **OPTIONS)
+def test_joblibs_processes_take_a_call_and_return_its_result():
+    job = partial(fse.explain, lambda rows: expit(rows.prod(axis=1)), X, **GROUPS, **OPTIONS)
     (theirs,) = Parallel(2)([delayed(job)()])
     get_reusable_executor().shutdown()
-    np.testing.assert_array_equal(theirs.corrected.values, job().corrected.values)
+    np.testing.assert_array_equal(theirs.values, job().values)
 
 
 @pytest.fixture

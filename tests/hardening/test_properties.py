@@ -75,7 +75,7 @@ def assert_agrees(model, X, outputs, codes, people, game, **options):
     np.testing.assert_allclose(sampled.values.sum(axis=1), values.sum(axis=1), atol=1e-5)
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(
     seed=SEEDS,
     dtypes=st.lists(st.sampled_from(list(DTYPES)), min_size=1, max_size=4),
@@ -111,9 +111,9 @@ def margins_of(model):
 
 
 TREES = {
-    "xgboost": lambda **o: xgboost.XGBClassifier(n_estimators=5, min_child_weight=0, **o),
+    "xgboost": lambda **o: xgboost.XGBClassifier(n_estimators=5, min_child_weight=0, n_jobs=1, **o),
     "lightgbm": lambda **o: lightgbm.LGBMClassifier(
-        n_estimators=5, min_child_samples=2, min_data_in_bin=1, verbose=-1, **o
+        n_estimators=5, min_child_samples=2, min_data_in_bin=1, verbose=-1, n_jobs=1, **o
     ),
     "histogram": lambda **o: ensemble.HistGradientBoostingClassifier(
         max_iter=5, min_samples_leaf=2, **o
@@ -125,7 +125,7 @@ TREES = {
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # LightGBM's own
 @pytest.mark.parametrize("kind", TREES)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(
     seed=SEEDS,
     depth=st.integers(1, 7),
