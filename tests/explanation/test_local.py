@@ -131,6 +131,25 @@ def test_versus_explains_the_difference_between_two_models(method):
     np.testing.assert_allclose(e.base_values, base, atol=1e-10)
 
 
+@pytest.mark.parametrize("label", range(3))
+def test_versus_is_exact_for_any_class_of_trees_against_a_linear_model(label):
+    y = Y + (X[:, 3] > 0)
+    trees, line = (
+        HistGradientBoostingClassifier(max_iter=4).fit(X, y),
+        LogisticRegression().fit(X, y),
+    )
+    options = {"background": X[50:80], "output": "margin", "positive_label": label}
+    e = fse.explain_local(trees, X[:3], versus=line, **options)
+    values, base = truth(
+        lambda x: (trees.decision_function(x) - line.decision_function(x))[:, label],
+        X[:3],
+        X[50:80],
+    )
+    assert e.method == "tree exact and linear exact"
+    np.testing.assert_allclose(e.values, values, atol=1e-10)
+    np.testing.assert_allclose(e.base_values, base, atol=1e-10)
+
+
 @pytest.mark.parametrize("game", ["demographic_parity", "equalized_odds", "accuracy"])
 def test_the_weighted_mean_of_local_fairness_values_is_the_global_result(game):
     rows, y, groups, weights = X[:40, :5], Y[:40], GROUPS[:40], RNG.integers(4, size=40)

@@ -176,6 +176,7 @@ def test_ctrl_c_inside_a_kernel_is_a_keyboard_interrupt():
         press()
         return np.zeros(1), np.zeros(1)
 
+    interrupted(ctypes.CFUNCTYPE(None)(lambda: None))  # a first return can swallow the interrupt
     address = ctypes.cast(ctypes.pythonapi.PyErr_SetInterrupt, ctypes.c_void_p).value
     with pytest.raises(KeyboardInterrupt):
         interrupted(ctypes.CFUNCTYPE(None)(address))

@@ -31,6 +31,22 @@ def test_the_original_the_perturbation_and_the_corrected_model(game, output):
             np.testing.assert_allclose(e.values, values, atol=1e-9)
 
 
+def test_a_repair_that_reads_the_group_takes_the_backgrounds_from_its_column():
+    m = repair(inputs=("score", "group"))
+    table = X.assign(sex=sex.to_numpy(str))
+    rows, background = table[:6], table[table["sex"] == table["sex"].iloc[1]][-8:]
+    e = fse.explain_local(m, rows, background=background, sensitive_features="sex", method="exact")
+
+    def score(hybrids):
+        return m.predict_proba(hybrids[X.columns], sensitive_features=hybrids["sex"])[:, 1:]
+
+    values, _ = oracle.shapley(score, rows, np.eye(6)[:, None, :], background)
+    assert np.abs(values[:, -1]).max() > 0.01
+    np.testing.assert_allclose(e.values, values, atol=1e-9)
+    with pytest.raises(ValueError, match="the background's groups are not known"):
+        fse.explain_local(m, X[:6], background=X[6:9], sensitive_features=GROUPS[:6])
+
+
 def test_the_corrected_total_is_the_gap_that_was_promised():
     m = repair(threshold=0.3)
     r = m.explain(X, y, sensitive_features=sex, tolerance=0.01)
