@@ -54,9 +54,8 @@ def explain(game: Game, given: Mapping[str, Any]) -> FairnessExplanation:
 
     people, classes = census.crowds(partitions.roles, local.subject.classes)
     subject = replace(local.subject, people=people, classes=classes)
-    lineup = _OverPartitions(
-        **(vars(local) | {"subject": subject}), partitions=partitions, census=census, given=given
-    )
+    shared = vars(replace(local, subject=subject))
+    lineup = _OverPartitions(**shared, partitions=partitions, census=census, given=given)
     explanation = play(lineup, game, given["reference"], np.ones((1, 1)))[0]
     return _with_headcounts(explanation, game, people, classes)
 

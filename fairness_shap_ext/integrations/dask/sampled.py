@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.base import compute
 from dask.delayed import delayed
 from scipy import sparse
 
@@ -98,7 +97,7 @@ def _one_pass(
         delayed(_solve_sample)(shipment, number, budget, *pieces(1 + position))
         for position, number in enumerate(numbers)
     ]
-    sums, *solved = compute(reduced(pieces(0), sum), *solutions)
+    sums, solved = delayed((reduced(pieces(0), sum), solutions)).compute()
     return sums, solved
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,7 @@ class Loop:
             logits = centred + task.centre
             fitted = expit(logits) if logits.shape[1] == 1 else probabilities(logits)[:, 1:]
             errors = shares * (fitted - self._truth.take(task.labels[rows], axis=0))
-            push = sum(pushes[1:], pushes[0]) if pushes else None
+            push: Any = sum(pushes[1:], pushes[0]) if pushes else None
             if push is None or self._projects:
                 self._learner.step(errors, push)
             else:
