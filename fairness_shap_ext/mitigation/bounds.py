@@ -199,6 +199,17 @@ class Goal:
         """The largest excess, in units of its room."""
         return float(((excess - ROUNDING) / self.room).max())
 
+    def is_clearly_missed(self, outputs: Floats) -> bool:
+        """Whether the bound is missed by more than sampling error would usually explain."""
+        count = self._over_rates.shape[0]
+        excess = self.excess(outputs)[:count]
+        if (excess <= self.room[:count] / 4).all():
+            return False
+        errors = self.rates.errors(self._over_rates, outputs)
+        return bool(
+            (excess > np.maximum(ndtri(1 - 0.3 / count) * errors, self.room[:count] / 4)).any()
+        )
+
     def margins(self, outputs: Floats) -> Floats:
         """What `confidence` holds back from each of the bound's inequalities."""
         if self.confidence is None:

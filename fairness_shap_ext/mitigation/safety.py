@@ -76,6 +76,11 @@ def require_acceptable(candidate: Candidate, goal: Goal, options: Options) -> No
                 f"{options.bound} holds on these rows, but says little of new ones for "
                 f"{listing(small)}. Merge small groups, or pass more rows."
             )
+        elif promised and candidate.overfitted_gap is not None:
+            warn(
+                f"{options.bound} holds on these rows partly by their noise: cross-fitting shows a "
+                f"gap of {candidate.overfitted_gap:.3f}. Pass more rows, or add 'group' to inputs."
+            )
         return
     rates = goal.rates
     reached = f"a gap of {rates.gap(candidate.outputs):.4f}"

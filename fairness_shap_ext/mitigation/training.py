@@ -30,6 +30,7 @@ class Candidate:
     miss: float  # the largest excess, in units of its room; at most 0 where the goal is met
     collapsed: bool  # nearly everyone gets the same decision, or that would be cheaper
     kept: float  # of what the original model saves over the cheapest decision for everyone
+    overfitted_gap: float | None = None  # that of cross-fitting, where it clearly misses the goal
 
     @property
     def is_acceptable(self) -> bool:

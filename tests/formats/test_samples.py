@@ -43,6 +43,7 @@ def cached(path):
 READERS = {
     "explanation_v1.json": lambda path: fse.FairnessExplanation.load(path).interval,
     "direct_v1.json": chances,
+    "terms_v1.json": chances,
     "quantile_v1.json": chances,
     "learned_v1.json": chances,
     "cache_v1.db": lambda path: cached(path)(ROWS.to_numpy()),

@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 
 import fairness_shap_ext as fse
 from fairness_shap_ext.mitigation.network import Network
+from fairness_shap_ext.mitigation.solvers import basis
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*says little of new ones")
 GAMES = [
@@ -151,6 +152,44 @@ def test_a_group_model_that_could_only_memorise_does_not_flatter_the_bound():
         m.fit(X[:2_000], y[:2_000], sensitive_features=groups[:2_000])
         gaps.append(gap(outputs_of(m, X[2_000:], None), y[2_000:], groups[2_000:]))
     assert np.mean(gaps) < 0.07
+
+
+def mostly_the_score(n_rows, seed, n_features):
+    """The one feature that tells of the group also makes most of the score."""
+    rng = np.random.default_rng(seed)
+    groups, X = rng.integers(2, size=n_rows), rng.normal(size=(n_rows, n_features))
+    X[:, 0] += 0.7 * groups - 0.35
+    return X, 1 * (rng.random(n_rows) < by_two_features(X)), groups
+
+
+def by_two_features(rows):
+    return expit(1.7 * rows[:, 0] + 0.7 * rows[:, 1])
+
+
+@pytest.mark.filterwarnings("ignore:.*kept only")
+@pytest.mark.parametrize(("n_rows", "n_features"), [(1_500, 3), (1_500, 20), (5_000, 3)])
+def test_a_blind_repair_does_not_buy_its_bound_with_noise(n_rows, n_features):
+    new, _, new_groups = mostly_the_score(50_000, 99, n_features)
+    gaps = []
+    for seed in range(8):
+        X, y, groups = mostly_the_score(n_rows, seed, n_features)
+        decisions = (
+            fse.PerturbationMitigator(by_two_features)
+            .fit(X, y, sensitive_features=groups)
+            .predict(new)
+        )
+        gaps.append(decisions[new_groups == 1].mean() - decisions[new_groups == 0].mean())
+    assert abs(np.mean(gaps)) < 0.02 + 1 / np.sqrt(n_rows)  # one fit's sampling error
+
+
+@pytest.mark.filterwarnings("ignore:.*kept only")
+def test_a_bound_that_only_noise_could_meet_is_called_so(monkeypatch):
+    monkeypatch.setattr(basis, "_MAX_TERMS", 0)
+    X, y, groups = mostly_the_score(1_500, 0, 20)
+    with pytest.warns(
+        UserWarning, match=r"partly by their noise: cross-fitting shows a gap of 0\.(0[6-9]|1)"
+    ):
+        fse.PerturbationMitigator(by_two_features).fit(X, y, sensitive_features=groups)
 
 
 @pytest.mark.parametrize("sharpness", [0.02, 20, np.inf])

@@ -11,6 +11,7 @@ import numpy as np
 from fairness_shap_ext.inputs.table import Indices
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.rule import probabilities, to_logits
+from fairness_shap_ext.mitigation.solvers.terms import Term, choose_terms, term_values
 from fairness_shap_ext.mitigation.training import Training
 from fairness_shap_ext.shapley.problem import Floats
 from fairness_shap_ext.shapley.trees.boosting import (
@@ -23,7 +24,7 @@ from fairness_shap_ext.shapley.trees.boosting import (
 )
 
 MAX_PARAMETERS = 1_000
-_MAX_STEPS = 16
+_MAX_TERMS = 16
 _MAX_LABELS = 63  # a label is given to the group model as a bin
 
 
@@ -33,10 +34,10 @@ class Basis:
     calibration: tuple[float, float]  # the base logits' slope and intercept
     by_label: bool  # whether the game's cells depend on the label
     edges: list[Floats]  # of the logits if they are read, then of the features
-    group: Boosted | None  # None where the group is read
+    group: Boosted | None  # None where the group is read, or `terms` stand in for it
     control: Boosted | None
     label: Boosted | None  # stands in for the score, or orders the rows that it ties
-    steps: list[tuple[int, int]] = field(default_factory=list)  # a row of bins, and a cut in it
+    terms: list[Term] = field(default_factory=list)
 
     def columns(self, inputs: Inputs, bins: Bins | None = None) -> Floats:
         """(columns, rows). Any that come from `label` alone are last."""
@@ -45,8 +46,9 @@ class Basis:
         labels = None if self.label is None else self.label.probabilities(bins)
         if inputs.groups is not None:
             parts = [inputs.groups.T]
+        elif self.group is None:
+            parts = [np.vstack([np.ones(n_rows), term_values(self.terms, bins, self.edges)])]
         else:
-            assert self.group is not None
             given = range(n_classes if self.by_label else 1)
             parts = [self.group.probabilities(_beside(bins, np.full(n_rows, y))) for y in given]
         if self.by_label:
@@ -61,8 +63,6 @@ class Basis:
         columns = np.vstack(parts)
         if self.control is not None:
             columns = (self.control.probabilities(bins)[:, None] * columns).reshape(-1, n_rows)
-        if self.steps:
-            columns = np.vstack([columns, *(bins[row] <= cut for row, cut in self.steps)])
         return columns if labels is None else np.vstack([columns, to_logits(_scores(labels)).T])
 
     def bins(self, inputs: Inputs) -> Bins:
@@ -71,22 +71,30 @@ class Basis:
         return to_bins(_readable(inputs, self.reads_score), self.edges)
 
 
-def fit_basis(training: Training, *, orders_ties: bool) -> tuple[Basis, Floats, Floats]:
-    """The basis, its columns on the fitting rows, and the same from models that never saw them."""
+def fit_basis(
+    training: Training, *, orders_ties: bool, plain: bool
+) -> tuple[Basis, Floats, Floats]:
+    """The basis, its columns on the fitting rows, and the same from models that never saw them.
+
+    A `plain` one has a few terms in place of the model of the group.
+    """
     inputs, by_label = training.inputs, _depends_on_label(training)
-    _require_few_parameters(training, by_label)
+    most_columns = _most_columns(training, by_label)
     targets: dict[str, Indices] = {}
-    if inputs.groups is None:
+    if inputs.groups is None and not plain:
         targets["group"] = training.groups.codes
     if training.controls is not None and training.controls.max() > 0:
         targets["control"] = training.controls
     if orders_ties or (by_label and not training.reads_score):
         targets["label"] = training.labels
 
-    edges = [*map(bin_edges, _readable(inputs, training.reads_score))] if targets else []
+    edges = [*map(bin_edges, _readable(inputs, training.reads_score))] if targets or plain else []
     calibration = (training.steepness, training.centre * (1 - training.steepness))
     basis = Basis(training.reads_score, calibration, by_label, edges, None, None, None)
     bins = basis.bins(inputs)
+    if plain:
+        terms = choose_terms(training, bins, edges, min(_MAX_TERMS, most_columns - 1))
+        basis = replace(basis, terms=terms)
     models: dict[str, list[Boosted]] = {}
     folds: list[Indices] = []
     for name, target in targets.items():
@@ -113,13 +121,6 @@ def fit_basis(training: Training, *, orders_ties: bool) -> tuple[Basis, Floats, 
     return whole, seen, unseen
 
 
-def with_steps(basis: Basis, inputs: Inputs) -> Basis:
-    """Add a step at the median of each of the first features; more would overfit the bound."""
-    bins = basis.bins(inputs)
-    rows = range(len(bins) - len(inputs.features), len(bins))[:_MAX_STEPS]
-    return replace(basis, steps=[(row, int(np.median(bins[row]))) for row in rows])
-
-
 def _readable(inputs: Inputs, reads_score: bool) -> list[Floats]:
     return [*(inputs.logits.T if reads_score else ()), *inputs.features]
 
@@ -143,13 +144,15 @@ def _depends_on_label(training: Training) -> bool:
     return bool(cells.nnz < len(rows) or cells.shape[0] > n_sites)
 
 
-def _require_few_parameters(training: Training, by_label: bool) -> None:
+def _most_columns(training: Training, by_label: bool) -> int:
+    """That may stand for the group. Refuses a game that leaves fewer than one for each group."""
     n_controls = 1 if training.controls is None else training.controls.max() + 1
     n_classes = training.n_logits + 1
-    count = n_controls * len(training.groups.values) * training.n_logits
-    count *= 2 * n_classes if by_label else 1
+    for_each = n_controls * training.n_logits * (2 * n_classes if by_label else 1)
+    count = for_each * len(training.groups.values)
     if count > MAX_PARAMETERS:
         raise ValueError(
             f"The direct solver would need {count:,} parameters for these groups, classes and "
             f"controls; the limit is {MAX_PARAMETERS:,}. Merge some of them."
         )
+    return int(MAX_PARAMETERS // for_each)

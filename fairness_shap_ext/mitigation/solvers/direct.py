@@ -1,12 +1,14 @@
 """The direct solver: a weighted sum of group probabilities, fitted under the bound itself."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 
 from fairness_shap_ext.mitigation.bounds import Goal
 from fairness_shap_ext.mitigation.encoding import Inputs
 from fairness_shap_ext.mitigation.rule import probabilities
-from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis, with_steps
+from fairness_shap_ext.mitigation.solvers.basis import Basis, fit_basis
 from fairness_shap_ext.mitigation.solvers.newton import minimise
 from fairness_shap_ext.mitigation.solvers.nudging import nudge
 from fairness_shap_ext.mitigation.solvers.smoothing import Smoothed
@@ -31,7 +33,6 @@ class Direct(msgspec.Struct, frozen=True, tag=True):
 class DirectSolver:
     def __init__(self, training: Training) -> None:
         self._training = training
-        self._bases: dict[bool, tuple[Basis, Floats, Floats]] = {}
         self._searches: dict[tuple[bool, bool], _Search] = {}
 
     def solve(self, goal: Goal) -> Candidate:
@@ -40,32 +41,27 @@ class DirectSolver:
         coarse = len(np.unique(training.inputs.logits[:2_000, 0])) <= _FEW_SCORES
         tried = []
         for orders_ties in dict.fromkeys([can_order and coarse, can_order, False]):
-            tried.append(self._with_or_without_steps(goal, orders_ties))
+            tried.append(self._boosted_or_plain(goal, orders_ties))
             if tried[-1].is_acceptable:
                 return tried[-1]
         return closest(tried)
 
-    def _with_or_without_steps(self, goal: Goal, orders_ties: bool) -> Candidate:
-        """Where cells can hardly be told apart, their probabilities make poor levers alone."""
-        training, plain = self._training, self._search(orders_ties, False).solve(goal)
-        can_widen = training.features and training.inputs.groups is None
-        if not can_widen or (plain.is_acceptable and plain.kept >= _ENOUGH_KEPT):
+    def _boosted_or_plain(self, goal: Goal, orders_ties: bool) -> Candidate:
+        """Where groups can hardly be told apart, the bound magnifies what their model memorised."""
+        boosted = self._search(orders_ties, False).solve(goal)
+        is_sound = boosted.is_acceptable and boosted.overfitted_gap is None
+        if self._training.inputs.groups is not None or (is_sound and boosted.kept >= _ENOUGH_KEPT):
+            return boosted
+        plain = self._search(orders_ties, True).solve(goal)
+        if plain.is_acceptable and (not is_sound or plain.kept > boosted.kept + _CLEAR_GAIN):
             return plain
-        wide = self._search(orders_ties, True).solve(goal)
-        if plain.is_acceptable:
-            return wide if wide.is_acceptable and wide.kept > plain.kept + _CLEAR_GAIN else plain
-        return closest([plain, wide])
+        return boosted if boosted.is_acceptable else closest([boosted, plain])
 
-    def _search(self, orders_ties: bool, has_steps: bool) -> "_Search":
-        training, key = self._training, (orders_ties, has_steps)
-        if orders_ties not in self._bases:
-            self._bases[orders_ties] = fit_basis(training, orders_ties=orders_ties)
+    def _search(self, orders_ties: bool, plain: bool) -> "_Search":
+        training, key = self._training, (orders_ties, plain)
         if key not in self._searches:
-            basis, seen, unseen = self._bases[orders_ties]
+            basis, seen, unseen = fit_basis(training, orders_ties=orders_ties, plain=plain)
             labels = unseen[-training.n_logits :] if orders_ties else None
-            if has_steps:
-                basis = with_steps(basis, training.inputs)
-                seen = unseen = basis.columns(training.inputs)
             self._searches[key] = _Search(training, basis, seen, unseen, labels)
         return self._searches[key]
 
@@ -91,6 +87,17 @@ class _Search:
         self._warm: Floats | None = None
 
     def solve(self, goal: Goal) -> Candidate:
+        found = self._fit(goal)
+        if self._unseen is not self._seen:
+            unseen = self._cross_fitted(found.correction.weights)
+            if goal.is_clearly_missed(unseen):
+                return replace(found, overfitted_gap=goal.rates.gap(unseen))
+        return found
+
+    def _cross_fitted(self, weights: Floats) -> Floats:
+        return self._training.rule.outputs(self._training.inputs.logits + self._unseen.T @ weights)
+
+    def _fit(self, goal: Goal) -> Candidate:
         if self._warm is not None and (found := self._refine(goal, self._warm)).is_acceptable:
             return found
         weights, (matrix, limits) = self._zero, goal.on_free_classes
@@ -162,12 +169,11 @@ class _Search:
         The group model flatters the rows that it has seen, so its cross-fitted decisions count
         too, as far as that still leaves room for the promise made on the fitting rows.
         """
-        training, weights = self._training, self._to_logits @ whitened
+        weights = self._to_logits @ whitened
         candidate = self._candidate(goal, weights)
         excess = candidate.excess
         if self._unseen is not self._seen:
-            unseen = training.rule.outputs(training.inputs.logits + self._unseen.T @ weights)
-            flattery = np.clip(goal.excess(unseen) - excess, 0, goal.spare)
+            flattery = np.clip(goal.excess(self._cross_fitted(weights)) - excess, 0, goal.spare)
             excess = excess + flattery
         return candidate, excess
 
