@@ -86,7 +86,7 @@ def _patch(shap: "ModuleType") -> None:
     kinds = [explainer]
     for kind in kinds:  # the list grows as it is read
         kinds += [sub for sub in kind.__subclasses__() if _is_shaps(sub) and sub not in kinds]
-        for name in ("__call__",) if kind is explainer else ("__init__", "__call__"):
+        for name in ("__call__",) if kind is explainer else ("__init__", "__call__", "shap_values"):
             if name in vars(kind):
                 setattr(kind, name, _refusing_games(vars(kind)[name]))
 

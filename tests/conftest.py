@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import matplotlib
@@ -12,7 +13,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data_folder():
     """The real Adult and COMPAS files, which are not part of the repository."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(
+        os.environ.get("FAIRNESS_SHAP_DATA") or Path(__file__).parents[2] / "shared" / "data"
+    )
     if not (folder / "adult.data").is_file():
         pytest.skip(f"the Adult and COMPAS files are not in {folder}")
     return folder

@@ -3,9 +3,11 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -169,6 +171,17 @@ def test_a_pipeline_credits_a_category_that_only_one_row_has(final):
     rows = ROWS.copy()
     rows.iloc[2_001, rows.columns.get_loc("region")] = "abroad"
     assert_equal(*both(model, None, rows, partitioned(rows), output="margin"))
+
+
+@pytest.mark.parametrize("imputes", [False, True])
+def test_missing_text_reaches_the_model_as_it_does_from_pandas(imputes):
+    rows = ROWS[::6].assign(region=lambda r: r.region.astype("str").mask(r.y == 1))
+    steps = [SimpleImputer(strategy="constant")] * imputes
+    model = make_pipeline(*steps, OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    model.fit(rows[["region"]], rows.y)
+    split = dd.from_pandas(rows, npartitions=3)
+    assert split.region.dtype.na_value is pd.NA
+    assert_equal(*both(model, None, rows, split, output="margin"))
 
 
 def test_categories_are_settled_over_all_partitions():

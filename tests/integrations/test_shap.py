@@ -242,6 +242,13 @@ def test_explainers_that_skip_the_base_class_get_no_values_from_it_either():
         masker(np.ones(3, bool), X[0])
 
 
+@pytest.mark.parametrize("name", ["Kernel", "Sampling"])
+def test_shap_values_of_other_explainers_refuses_a_game(name):
+    explainer = getattr(shap.explainers, name)(score, X[:5])
+    with pytest.raises(TypeError, match=f"game was given to a {name}Explainer"):
+        explainer.shap_values(X[:1], game=PARITY, sensitive_features=A[:1])
+
+
 def test_inherited_methods_answer_for_the_game():
     explainer = shap.Explainer(score, X, game=PARITY)
     with pytest.raises(TypeError, match="one row"):

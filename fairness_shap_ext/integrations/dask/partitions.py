@@ -138,6 +138,10 @@ def _join(roles: Roles, *parts: Any) -> pd.DataFrame:
             part = part[meta.columns]
         frames.append(part.reset_index(drop=True))
     joined = pd.concat(frames, axis=1, ignore_index=True)
+    # Dask marks missing text with NA, but an encoder fitted in pandas knows only NaN.
+    for column, dtype in joined.dtypes.items():
+        if isinstance(dtype, pd.StringDtype) and dtype.na_value is pd.NA:
+            joined[column] = joined[column].astype("str")
     return joined.set_axis(index)
 
 
