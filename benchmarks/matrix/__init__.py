@@ -31,9 +31,11 @@ def run(quick: bool, titles: tuple[str, ...] = tuple(TABLES)) -> None:
     for title in titles:
         entries = TABLES[title]
         for entry in entries:
-            for prepare in filter(None, (entry.prepare, entry.peer)):
-                with contextlib.suppress(ValueError):  # the cell will say so
-                    prepare(cases(True)["middle"][1])()  # loads the code
+            # Load the code. Ours takes other kernels for a small model, so it needs the real one.
+            with contextlib.suppress(ValueError):  # the cell will say so
+                entry.prepare(every["middle"][1].head(2_000))()
+                if entry.peer is not None:
+                    entry.peer(cases(True)["middle"][1])()
         report = Report(title, "Case", *(entry.name for entry in entries))
         for name, (way, case) in every.items():
             chosen = [way is None or way in entry.ways for entry in entries]
