@@ -15,6 +15,7 @@ from fairness_shap_ext.shapley.problem import Floats
 MAX_CATEGORIES = 60
 FEWEST_ROWS = 5  # a rarer value is never stored, so a saved repair names nobody
 _GLANCE = 500
+_TILE_ROWS = 256
 _SAME = 0.999  # a correlation that rounding cannot break
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _TIMES = ("date", "datetime", "datetime64")
@@ -28,9 +29,9 @@ class Inputs:
     features: Floats  # (features, rows); NaN where missing, and codes for categories
     groups: Floats | None  # (rows, groups) membership, where the group is read
 
-    def of(self, rows: Indices) -> "Inputs":
+    def of(self, rows: Indices | slice) -> "Inputs":
         groups = None if self.groups is None else self.groups[rows]
-        return Inputs(self.logits[rows], self.features.take(rows, axis=1), groups)
+        return Inputs(self.logits[rows], self.features[:, rows], groups)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,22 @@ def describe_features(table: Table, columns: Sequence[int]) -> list[Feature]:
 def encode(features: Sequence[Feature], table: Table, positions: Sequence[int]) -> Floats:
     """`positions` say where each feature stands in this table."""
     encoded = np.empty((len(features), table.n_rows))
+    native = table.native
+    is_numeric = isinstance(native, np.ndarray) and native.dtype.kind in "biuf"
+    if is_numeric and all(feature.categories is None for feature in features):
+        # Column by column, a wide array would be read from memory once for each.
+        for start in range(0, table.n_rows, _TILE_ROWS):
+            rows = slice(start, start + _TILE_ROWS)
+            encoded[:, rows] = native[rows].take(np.asarray(positions, np.intp), axis=1).T
+    else:
+        _encode_columns(features, table, positions, encoded)
+    encoded[np.isinf(encoded)] = np.nan
+    return encoded
+
+
+def _encode_columns(
+    features: Sequence[Feature], table: Table, positions: Sequence[int], encoded: Floats
+) -> None:
     for row, feature, position in zip(encoded, features, positions, strict=True):
         if feature.categories == []:  # no value was common enough to learn from
             row[:] = np.nan
@@ -74,8 +91,6 @@ def encode(features: Sequence[Feature], table: Table, positions: Sequence[int]) 
             row[:] = np.where(found < 0, np.nan, found)[codes]
         else:
             row[:] = np.nan if numbers is None else numbers
-    encoded[np.isinf(encoded)] = np.nan
-    return encoded
 
 
 def gives_group_away(table: Table, column: int, groups: Levels) -> bool:

@@ -19,7 +19,7 @@ from fairness_shap_ext.mitigation.solvers.direct import Direct
 from fairness_shap_ext.mitigation.solvers.learned import Learned
 from fairness_shap_ext.mitigation.solvers.quantile import QuantileMap
 from fairness_shap_ext.models import Model
-from fairness_shap_ext.shapley.blackbox import Scores, batches
+from fairness_shap_ext.shapley.blackbox import Scores
 from fairness_shap_ext.shapley.problem import Floats
 
 _BATCH_ROWS = 2**16
@@ -170,5 +170,6 @@ class Corrected:
         return Rule("decision", base.threshold).decisions(self._logits(inputs))
 
     def _logits(self, inputs: Inputs) -> Floats:
-        shifts = [self.shift(inputs.of(rows)) for rows in batches(len(inputs.logits), _BATCH_ROWS)]
+        starts = range(0, len(inputs.logits), _BATCH_ROWS)
+        shifts = [self.shift(inputs.of(slice(start, start + _BATCH_ROWS))) for start in starts]
         return inputs.logits + self.repair.scale * np.concatenate(shifts) + self.repair.offset
