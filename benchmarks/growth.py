@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -45,7 +46,8 @@ def calls(quick: bool) -> None:
 
     y = adult("test").y.to_numpy()[: len(shape.X)]
     m = fse.PerturbationMitigator(model, bound=0.1 if quick else 0.02)
-    m.fit(shape.X, y, sensitive_features=shape.groups)
+    with warnings.catch_warnings(action="ignore"):  # about the group that the model reads
+        m.fit(shape.X, y, sensitive_features=shape.groups)
     for n_rows, repeats in ((1, 51), (10_000 if quick else 1_000_000, 3)):
         rows = shape.resampled(n_rows).X
         for kind, given in (("frame", rows), ("array", rows.to_numpy())):
