@@ -3,6 +3,7 @@
 `explain` and `shap.Explainer` meet the awkward inputs in tests/inputs and tests/integrations.
 """
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,9 @@ def mitigator(model, X, y, *, background=None, game="demographic_parity", **opti
     """The original's part of `explain`, after a repair that must have closed the gap."""
     own = {name: options.pop(name) for name in ("threshold", "positive_label") if name in options}
     m = fse.PerturbationMitigator(model, game, bound=0.2, allow_memorized=True, **own)
-    m.fit(X, y, **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*partly by their noise")  # true of so few rows
+        m.fit(X, y, **options)
     r = m.explain(X, background=background, y=y, reference="M", tolerance=0.02, **QUIET | options)
     assert np.nanmax(abs(r.corrected.total)) <= 0.2 + 1e-12
     return Answer.of(r.original)
