@@ -203,12 +203,12 @@ class Goal:
         """Whether the bound is missed by more than sampling error would usually explain."""
         count = self._over_rates.shape[0]
         excess = self.excess(outputs)[:count]
-        if (excess <= self.room[:count] / 4).all():
+        matters = excess > self.room[:count] / 4
+        if not matters.any():
             return False
-        errors = self.rates.errors(self._over_rates, outputs)
-        return bool(
-            (excess > np.maximum(ndtri(1 - 0.3 / count) * errors, self.room[:count] / 4)).any()
-        )
+        # One standard error for two groups, and more where there are more pairs to be unlucky.
+        noise = ndtri(1 - 0.3 / count) * self.rates.errors(self._over_rates, outputs)
+        return bool((matters & (excess > noise)).any())
 
     def margins(self, outputs: Floats) -> Floats:
         """What `confidence` holds back from each of the bound's inequalities."""
