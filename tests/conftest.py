@@ -2,12 +2,20 @@ import os
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """shap draws on whichever figure an earlier test left open."""
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """`explain_local` against brute force from the definition."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -198,7 +197,6 @@ def test_shaps_plots_take_the_result_of_a_mixed_frame():
     assert fair.output_names == ["0 - rest", "1 - rest", "2 - rest"]
     shap.plots.waterfall(e[0], show=False)
     shap.plots.waterfall(fair[0, :, 1], show=False)
-    plt.close("all")
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,6 @@ from fairness_shap_ext.explanation.result import FairnessExplanation
 mpl.use("Agg")
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def explanation(values, error=0.0, base=0.0, **fields):
     values = np.atleast_2d(np.array(values, dtype=float))
     e = FairnessExplanation(
