@@ -55,6 +55,12 @@ class Training:
     def n_logits(self) -> int:
         return int(self.inputs.logits.shape[1])
 
+    def counted(self) -> tuple[Indices, Indices]:
+        """The rows with a group, a control and a weight; and every row's control, 0 if none."""
+        controls = np.zeros_like(self.groups.codes) if self.controls is None else self.controls
+        known = (self.groups.codes >= 0) & (controls >= 0) & (self.weights > 0)
+        return np.flatnonzero(known), controls
+
     @cached_property
     def centre(self) -> float:
         """The logit about which the outputs turn."""

@@ -136,9 +136,8 @@ def _scores(by_class: Floats) -> Floats:
 def _depends_on_label(training: Training) -> bool:
     """Whether two rows of the same group and control can lie in different cells."""
     groups = training.groups
-    controls = np.zeros_like(groups.codes) if training.controls is None else training.controls
-    known = (groups.codes >= 0) & (controls >= 0) & (training.weights > 0)
-    rows, group, _ = groups.members(np.flatnonzero(known))
+    counted, controls = training.counted()
+    rows, group, _ = groups.members(counted)
     n_sites = np.count_nonzero(np.bincount(controls[rows] * len(groups.values) + group))
     cells = training.rates.game.cells
     return bool(cells.nnz < len(rows) or cells.shape[0] > n_sites)

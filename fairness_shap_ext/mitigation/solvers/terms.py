@@ -37,8 +37,7 @@ def choose_terms(training: Training, bins: Bins, edges: list[Floats], most: int)
     """
     candidates = [term for row in range(len(bins)) for term in _candidates(row, bins[row])]
     groups, n_groups = training.groups, len(training.groups.values)
-    controls = np.zeros_like(groups.codes) if training.controls is None else training.controls
-    rows = np.flatnonzero((groups.codes >= 0) & (controls >= 0) & (training.weights > 0))
+    rows, controls = training.counted()
     n_sites = (controls.max() + 1) * n_groups
     rows = rows[:: len(rows) * max(len(candidates), n_sites) // _MAX_VALUES + 1]
     roots = np.sqrt(training.weights[rows])
